@@ -1,0 +1,35 @@
+package backend
+
+import "errors"
+
+var (
+	// ErrBusy reports that a claim with Try set could not be granted at once.
+	ErrBusy = errors.New("a conflicting claim is ahead")
+
+	// ErrGone reports that a claim is not in its queue.
+	ErrGone = errors.New("the claim is not in its queue")
+
+	// ErrExpired reports that the store has ended the session, and with it
+	// all its claims. The client opens another.
+	ErrExpired = errors.New("the session has expired")
+)
+
+// Permanent marks err as one that trying again cannot mend, such as a wrong
+// password or foreign data where a queue should be. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent{err}
+}
+
+// IsPermanent reports whether err was marked by [Permanent] or matches
+// [errors.ErrUnsupported].
+func IsPermanent(err error) bool {
+	_, marked := errors.AsType[permanent](err)
+	return marked || errors.Is(err, errors.ErrUnsupported)
+}
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
