@@ -1,0 +1,204 @@
+// Package testserver runs real servers for tests and benchmarks, each on a free
+// port of 127.0.0.1 and in a temporary folder.
+//
+// A server that is not installed skips the test, or fails it if
+// DSYNC_REQUIRE_SERVERS is 1.
+package testserver
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+)
+
+const startTimeout = 30 * time.Second
+
+// T is the part of [testing.TB] that servers need, so that programs other than
+// tests can supply it. Fatalf and Skipf must not return.
+type T interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+	Logf(format string, args ...any)
+	TempDir() string
+}
+
+// A Server is one server process, killed by its T's Cleanup. On Linux it also
+// dies with the process that started it. Its methods report failure through
+// Fatalf and are not safe for concurrent use.
+type Server struct {
+	Addr string // host:port
+	URL  string // for dsync.Open
+
+	t       T
+	dir     string           // working folder; outlives restarts
+	command func() *exec.Cmd // makes the command anew for each start
+	probe   func() error     // nil once the server serves; must not hang
+
+	process *os.Process     // of the latest start
+	exited  <-chan struct{} // closed once process has been reaped
+}
+
+// Start restarts a killed server on the same port and in the same folder, and
+// returns once it serves.
+func (s *Server) Start() {
+	s.t.Helper()
+	s.launch()
+	s.awaitReady()
+}
+
+// Kill ends the server as a crash would and returns once it is gone. It does
+// nothing if the server is not running.
+func (s *Server) Kill() {
+	s.t.Helper()
+	if !s.running() {
+		return
+	}
+	if err := s.process.Kill(); err != nil {
+		s.t.Logf("testserver: kill server on %s: %v", s.Addr, err)
+	}
+	<-s.exited
+}
+
+// Pause freezes the server: its connections stay open but nothing answers.
+// Where there is no SIGSTOP it skips the test.
+func (s *Server) Pause() {
+	s.t.Helper()
+	s.signal(pauseSignal)
+}
+
+// Resume undoes Pause.
+func (s *Server) Resume() {
+	s.t.Helper()
+	s.signal(resumeSignal)
+}
+
+// Log returns what the server has printed, over all its starts.
+func (s *Server) Log() string {
+	s.t.Helper()
+	log, err := os.ReadFile(s.logPath())
+	if err != nil {
+		s.t.Fatalf("testserver: %v", err)
+	}
+	return string(log)
+}
+
+// launch is apart from awaitReady because the members of a cluster serve only
+// once most of them are running.
+func (s *Server) launch() {
+	s.t.Helper()
+	if s.running() {
+		s.t.Fatalf("testserver: server on %s is already running", s.Addr)
+	}
+	log, err := os.OpenFile(s.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		s.t.Fatalf("testserver: %v", err)
+	}
+	defer log.Close()
+
+	cmd := s.command()
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+	exited, err := Spawn(cmd)
+	if err != nil {
+		s.t.Fatalf("testserver: %v", err)
+	}
+	if s.process == nil {
+		// Only once: on a restart it would jump ahead of the clean-ups of
+		// clients that still need the server.
+		s.t.Cleanup(s.Kill)
+	}
+	s.process, s.exited = cmd.Process, exited
+}
+
+func (s *Server) awaitReady() {
+	s.t.Helper()
+	timeout := time.After(startTimeout)
+	for err := s.probe(); err != nil; err = s.probe() {
+		select {
+		case <-s.exited:
+			s.t.Fatalf("testserver: server on %s exited while starting:\n%s", s.Addr, s.Log())
+		case <-timeout:
+			s.t.Fatalf("testserver: server on %s not ready after %v: %v\n%s", s.Addr, startTimeout, err, s.Log())
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Server) running() bool {
+	select {
+	case <-s.exited:
+		return false
+	default:
+		return s.process != nil
+	}
+}
+
+func (s *Server) signal(sig os.Signal) {
+	s.t.Helper()
+	if sig == nil {
+		s.t.Skipf("testserver: processes cannot be paused on %s", runtime.GOOS)
+	}
+	if err := s.process.Signal(sig); err != nil {
+		s.t.Fatalf("testserver: signal server on %s: %v", s.Addr, err)
+	}
+}
+
+func (s *Server) logPath() string { return filepath.Join(s.dir, "server.log") }
+
+// Spawn starts cmd so that, on Linux, it dies with this process, even after a
+// panic or a test timeout. The channel is closed once cmd has been waited for
+// and its ProcessState is set.
+func Spawn(cmd *exec.Cmd) (<-chan struct{}, error) {
+	dieWithParent(cmd)
+	started, exited := make(chan error), make(chan struct{})
+	go func() {
+		// Linux takes the forking thread for the parent, so keep that thread
+		// from goroutines that might end it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // being killed is the usual end
+		}
+	}()
+	return exited, <-started
+}
+
+// A program is a server's executable and the ways to get it.
+type program struct {
+	name   string // looked up in PATH
+	debian string // the package that provides it
+	env    string // the variable that names another executable
+}
+
+// find returns the program's absolute path, or ends the test.
+func (p program) find(t T) string {
+	t.Helper()
+	chosen := os.Getenv(p.env)
+	path, err := exec.LookPath(cmp.Or(chosen, p.name))
+	if err == nil {
+		path, err = filepath.Abs(path) // the server runs in another folder
+	}
+	switch {
+	case err == nil:
+	case chosen != "":
+		t.Fatalf("testserver: %s: %v", p.env, err)
+	case os.Getenv("DSYNC_REQUIRE_SERVERS") == "1":
+		t.Fatalf("%s", p.advice())
+	default:
+		t.Skipf("%s", p.advice())
+	}
+	return path
+}
+
+func (p program) advice() string {
+	return fmt.Sprintf("testserver: %s not found: install it (on Debian, apt-get install %s) or set %s to its path",
+		p.name, p.debian, p.env)
+}
