@@ -1,0 +1,25 @@
+MODULES := .
+GOLANGCI_LINT_VERSION := 2.15.0
+GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
+
+.PHONY: test lint packages linter
+
+# One package at a time, because tests of timing need the cores to themselves.
+test: packages lint
+	@set -ex; for m in $(MODULES); do \
+		DSYNC_REQUIRE_SERVERS=1 go -C $$m test -race -count=1 -p 1 ./...; \
+	done
+
+lint: linter
+	@set -ex; for m in $(MODULES); do \
+		(cd $$m && "$(GOLANGCI_LINT)" run && go vet ./...); \
+	done
+
+packages:
+	@scripts/install-packages.sh
+
+linter:
+	@if [ "$$("$(GOLANGCI_LINT)" version --short 2>/dev/null)" != $(GOLANGCI_LINT_VERSION) ]; then \
+		echo "Installing golangci-lint $(GOLANGCI_LINT_VERSION) into .tools/"; \
+		GOBIN="$(CURDIR)/.tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); \
+	fi

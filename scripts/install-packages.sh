@@ -1,0 +1,49 @@
+#!/bin/sh
+# Installs the Debian packages of the programs that the tests need and that are
+# missing. Does nothing, and needs no privileges, when they are all present.
+set -eu
+
+missing=
+# need PROGRAM PACKAGE...
+need() {
+	command -v "$1" >/dev/null && return
+	shift
+	missing="$missing $*"
+}
+
+need make make
+need gcc gcc libc6-dev # the race detector needs cgo
+need "${DSYNC_REDIS_SERVER:-redis-server}" redis-server
+
+[ -n "$missing" ] || exit 0
+if ! command -v apt-get >/dev/null; then
+	echo "The tests need what these Debian packages provide; install it and try again:$missing" >&2
+	exit 1
+fi
+
+echo "Installing with apt-get:$missing"
+sudo=
+[ "$(id -u)" -eq 0 ] || sudo=sudo
+
+# Tests start their own servers, so keep the packages from starting theirs. A
+# policy that the machine already has is left alone.
+policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ]; then
+	trap '$sudo rm -f $policy' EXIT
+	trap 'exit 1' HUP INT TERM
+	printf '#!/bin/sh\nexit 101\n' | $sudo tee $policy >/dev/null
+	$sudo chmod 755 $policy
+fi
+
+$sudo apt-get update
+# shellcheck disable=SC2086 # one word a package
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing
+
+# Nor should they start at the next boot.
+if [ -d /run/systemd/system ]; then
+	for package in $missing; do
+		for unit in $(dpkg -L "$package" | sed -n 's|.*/systemd/system/\([^/@]*\.service\)$|\1|p'); do
+			$sudo systemctl disable --now "$unit"
+		done
+	done
+fi
