@@ -13,7 +13,6 @@ package backend
 
 import (
 	"context"
-	"iter"
 	"time"
 )
 
@@ -82,9 +81,9 @@ type Session interface {
 	// unannounced. changed does not block.
 	Watch(ctx context.Context, key string, changed func()) error
 
-	// Keys yields each key that starts with prefix and has a live claim, once,
-	// in any order. It stops after yielding an error.
-	Keys(ctx context.Context, prefix string) iter.Seq2[string, error]
+	// Keys returns the keys that start with prefix and have a live claim, in
+	// any order. Repeats are harmless.
+	Keys(ctx context.Context, prefix string) ([]string, error)
 
 	// Describe reports on the store.
 	Describe(ctx context.Context) (Info, error)

@@ -12,6 +12,9 @@ var (
 	// ErrExpired reports that the store has ended the session, and with it
 	// all its claims. The client opens another.
 	ErrExpired = errors.New("the session has expired")
+
+	// ErrBadURL is wrapped by an [Opener] that finds a fault in its URL.
+	ErrBadURL = errors.New("bad URL")
 )
 
 // Permanent marks err as one that trying again cannot mend, such as a wrong

@@ -8,8 +8,8 @@ import (
 )
 
 // An Opener makes a Backend from a URL, which it gets with its scheme in lower
-// case and no space around it. It marks a fault in the URL as [Permanent], and
-// none of its errors shows a password.
+// case and no space around it. It reports a fault in the URL with [ErrBadURL],
+// and none of its errors shows a password.
 type Opener func(ctx context.Context, url string) (Backend, error)
 
 var registry struct {

@@ -1,0 +1,181 @@
+package dsync
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+// A Lease is a granted claim: the right to a key, or to a share of it, until
+// it is released or lost. The client renews it. It is safe for concurrent use,
+// and any goroutine may release it.
+type Lease struct {
+	client *Client
+	key    string
+	label  string
+	token  Token
+	claim  *claim
+	values context.Context // the acquire's
+
+	// The client's mutex guards the rest.
+	ctx      context.Context // made on first use
+	cancel   context.CancelCauseFunc
+	stopWork context.CancelCauseFunc // ends the context of Do's function
+	cause    error                   // why it ended; nil while held
+	lost     error                   // set if it was lost, even after Shutdown ended it
+	released bool
+}
+
+// Key returns the key that l is a lease on.
+func (l *Lease) Key() string { return l.key }
+
+// Token returns l's fencing token.
+func (l *Lease) Token() Token { return l.token }
+
+// Context returns a context that ends when l is lost or released, or its
+// client begins to shut down; [context.Cause] then matches [ErrLost],
+// [ErrReleased] or [ErrClosed]. It has the values of the context that l was
+// acquired with, but not its cancellation.
+func (l *Lease) Context() context.Context {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	l.checkDeadline()
+	if l.ctx == nil {
+		l.ctx, l.cancel = context.WithCancelCause(context.WithoutCancel(l.values))
+		if l.cause != nil {
+			l.cancel(l.cause)
+		}
+	}
+	return l.ctx
+}
+
+// Err returns nil while l is held, and afterwards the cause of its context's
+// end. It reads the clock itself, so it is right even just after the process
+// was paused, before any timer has fired.
+func (l *Lease) Err() error {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	l.checkDeadline()
+	return l.cause
+}
+
+// Release gives l up. It takes no context, so that a cancelled request still
+// unlocks. When it returns nil, the key is free or has been handed on.
+//
+// If the store does not answer within two seconds, Release returns
+// [ErrUnavailable] and finishes in the background. It returns [ErrLost] if l
+// had been lost, [ErrClosed] if the client has finished shutting down and left
+// l to expire, and [ErrReleased], doing nothing, if it is called again.
+func (l *Lease) Release() error {
+	c, cl, q := l.client, l.claim, l.claim.queue
+	c.mu.Lock()
+	if l.released {
+		c.mu.Unlock()
+		return keyError(ErrReleased, l.key, nil)
+	}
+	l.checkDeadline()
+	l.released = true
+	l.end(ErrReleased)
+	lost := l.lost
+	if cl.state == held {
+		if q.handOff(cl) {
+			c.mu.Unlock()
+			return nil
+		}
+		q.held--
+	}
+	ours := cl.state <= lingering
+	if ours {
+		cl.state = leaving
+	}
+	var leftovers []<-chan struct{}
+	if q.head == nil {
+		leftovers = q.departures() // the key is not free while they are in the store
+	}
+	c.mu.Unlock()
+
+	ctx := c.patience.context()
+	var err error
+	if ours {
+		if err = c.life.Err(); err == nil {
+			err = cl.release(ctx)
+		}
+	}
+	awaitAll(ctx, leftovers)
+
+	switch {
+	case lost != nil || err == nil:
+		return lost
+	case errors.Is(err, backend.ErrGone), errors.Is(err, backend.ErrExpired):
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		l.lose(errVanished)
+		return l.lost
+	case c.life.Err() != nil:
+		return keyError(ErrClosed, l.key, nil)
+	case backend.IsPermanent(err):
+		return storeError(l.key, err)
+	}
+	return keyError(ErrUnavailable, l.key, err)
+}
+
+// run calls fn and releases l, even on a panic. fate is not nil if l did not
+// protect fn to the end.
+func (l *Lease) run(ctx context.Context, fn func(context.Context, *Lease) error) (result, fate error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	l.client.mu.Lock()
+	l.stopWork = cancel
+	if l.cause != nil {
+		cancel(l.cause)
+	}
+	l.client.mu.Unlock()
+
+	defer func() {
+		err := l.Release()
+		l.client.mu.Lock()
+		defer l.client.mu.Unlock()
+		if fate = l.lost; fate == nil && errors.Is(err, ErrClosed) {
+			fate = err
+		}
+	}()
+	return fn(ctx, l), nil
+}
+
+// The methods below need the client's mutex held.
+
+func (l *Lease) checkDeadline() {
+	if cl := l.claim; !l.released && cl.state == held && time.Until(cl.until) <= 0 {
+		cl.lose(errNotRenewed)
+	}
+}
+
+func (l *Lease) end(cause error) {
+	if l.cause != nil {
+		return
+	}
+	l.cause = cause
+	if l.cancel != nil {
+		l.cancel(cause)
+	}
+	if l.stopWork != nil {
+		l.stopWork(cause)
+	}
+}
+
+func (l *Lease) lose(why error) {
+	c, err := l.client, keyError(ErrLost, l.key, why)
+	l.lost = err
+	l.end(err)
+	trouble := c.trouble
+	c.spawn(func() {
+		c.log.Error("dsync: lease lost", zap.String("key", l.key), zap.String("label", l.label),
+			zap.Stringer("token", l.token), zap.Error(why), zap.NamedError("renewal", trouble))
+	})
+	if c.onLost != nil {
+		go c.onLost(l, err) // not a task, so that it may call Close
+	}
+}
