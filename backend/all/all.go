@@ -1,0 +1,9 @@
+// Package all registers the URL schemes of every backend. Import it for its
+// effect in a program that lets its user choose the store; any other program
+// stays smaller by importing the one backend that it uses.
+package all
+
+import (
+	_ "github.com/dsync-go/dsync/backend/memory" // mem://
+	_ "github.com/dsync-go/dsync/backend/redis"  // redis:// rediss://
+)

@@ -1,0 +1,45 @@
+-- Puts a claim at the tail of a queue, unless it is there already.
+--
+-- ARGV[2]  the claim's field as a sole claim, s:<id>
+-- ARGV[3]  its text from <weight> on
+-- ARGV[4]  its TTL
+-- ARGV[5]  t to enqueue it only if it can be granted at once, c for a candidate, or -
+--
+-- Returns its state, or 0 if it was refused. Sequence numbers follow the
+-- server's clock in microseconds, so they rise even after the hash is gone.
+
+-- Asking for two fields shows in one call whether the header is alone.
+local some = redis.call('HRANDFIELD', KEYS[1], '2', 'WITHVALUES')
+local before = #some == 0 and 0 or #some == 2 and some[1] == 'h' and string.match(some[2], '^1 (%d+)$')
+if before and ARGV[5] ~= 'c' then -- a candidate's coming and going is announced
+  local clock = redis.call('TIME')
+  local micros = clock[1] * 1000000 + clock[2]
+  local seq = math.max(before + 1, micros)
+  local digits = string.format('%d', seq)
+  local expiry = string.format('%d', micros / 1000 + ARGV[4])
+  redis.call('HSET', KEYS[1], 'h', '1 ' .. digits, ARGV[2], digits .. ' ' .. expiry .. ' 0 ' .. ARGV[3])
+  redis.call('PEXPIREAT', KEYS[1], seq == micros and expiry or string.format('%d', seq / 1000 + ARGV[4]))
+  return seq
+end
+
+-- include queue.lua
+
+local id = string.sub(ARGV[2], 3)
+local c = get(id)
+if c then return finish(state(c)) end
+
+c = parse(id, '0 0 0 ' .. ARGV[3])
+if first == next and fits(c) then
+  count(c, 1)
+  announce = announce or c.candidate
+elseif ARGV[5] == 't' then
+  return finish(0)
+else
+  c.place, next = next, next + 1
+  redis.call('HSET', key, format('w:%d', c.place), id)
+end
+last = math.max(last + 1, micros)
+c.seq, c.expiry = last, now + ARGV[4]
+put(c)
+outlive(ARGV[4] + 0)
+return finish(state(c))

@@ -1,0 +1,15 @@
+-- Removes a claim of any session, and grants and tells whoever that admits.
+--
+-- ARGV[2]  its sequence number
+--
+-- Returns 1, or 0 if there is none.
+
+-- include queue.lua
+
+for _, c in ipairs(claims()) do
+  if format('%d', c.seq) == ARGV[2] then
+    remove(c)
+    return finish(1)
+  end
+end
+return finish(0)

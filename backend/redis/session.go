@@ -1,0 +1,174 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+type session struct {
+	*Backend
+	cfg       backend.Config
+	id        string
+	ttl       string // in ms
+	mutexText string // the encoding of a mutex's claim
+	inbox     inbox
+}
+
+func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
+	s.inbox.sweep(s.cfg.TTL)
+	byKey := make(map[string][]backend.Ref, len(claims))
+	for _, ref := range claims {
+		byKey[ref.Key] = append(byKey[ref.Key], ref)
+	}
+	runs, asked := make([]*run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
+	for key, refs := range byKey {
+		args := append(make([]string, 0, 1+len(refs)), s.ttl)
+		for _, ref := range refs {
+			args = append(args, s.field(ref.ID))
+		}
+		runs, asked = append(runs, &run{key: s.hash(key), args: args}), append(asked, refs)
+	}
+	if err := s.evalAll(ctx, renewScript, runs); err != nil {
+		return backend.Renewal{}, err
+	}
+
+	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
+	for i, r := range runs {
+		seqs, _ := r.reply.AsIntSlice()
+		switch {
+		case r.err == nil && len(seqs) == len(asked[i]):
+			for j, ref := range asked[i] {
+				if ref.Seq = seqs[j]; ref.Seq != 0 {
+					renewal.Live = append(renewal.Live, ref)
+				}
+			}
+		case r.err != nil && !s.cluster && !errors.Is(r.err, errForeign):
+			return backend.Renewal{}, r.err
+		default: // one shard's or one key's trouble must not cost the other leases
+			renewal.Unsure = append(renewal.Unsure, asked[i]...)
+		}
+	}
+	return renewal, nil
+}
+
+func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
+	text, mode := s.mutexText, "-"
+	if c.Limit != 1 || c.Value != "" || c.Candidate {
+		text = s.encode(c)
+	}
+	if c.Try {
+		mode = "t"
+	} else if c.Candidate {
+		mode = "c"
+	}
+	asOf := s.inbox.now()
+	state, err := readState(s.eval(ctx, enqueueScript, s.hash(c.Key), s.field(c.ID), text, s.ttl, mode))
+	switch {
+	case err != nil:
+		return 0, false, err
+	case state.seq == 0:
+		return 0, false, backend.ErrBusy
+	case !state.granted:
+		s.inbox.expect(c.ID, asOf, state.due)
+	}
+	return state.seq, state.granted, nil
+}
+
+func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	w := s.inbox.await(c.ID, s.grantChannel(c.Key))
+	defer w.stop()
+	// A push can be lost without a sign, or its sender may lack the right to
+	// publish; and with no subscription there is only polling.
+	backstop := min(s.cfg.TTL/4, time.Second)
+	timer := time.NewTimer(backstop)
+	defer timer.Stop()
+	for pause := 2 * time.Millisecond; ; {
+		news := w.news()
+		if news.seq != 0 {
+			return news.seq, nil
+		}
+		if !news.missed {
+			wait := min(time.Until(news.due), backstop)
+			if !news.listening {
+				wait, pause = min(wait, pause), min(2*pause, 50*time.Millisecond)
+			}
+			timer.Reset(wait)
+			select {
+			case <-w.wake:
+				continue
+			case <-ctx.Done():
+				return 0, ctx.Err()
+			case <-timer.C:
+			}
+		}
+		asOf := s.inbox.now()
+		state, err := readState(s.eval(ctx, pollScript, s.hash(c.Key), s.field(c.ID)))
+		switch {
+		case err != nil:
+			return 0, err
+		case state.seq == 0:
+			return 0, backend.ErrGone
+		case state.granted:
+			return state.seq, nil
+		}
+		s.inbox.expect(c.ID, asOf, state.due)
+	}
+}
+
+// A claimState is what the scripts say of a claim. Its seq is 0 if they do not
+// have it.
+type claimState struct {
+	seq     int64
+	granted bool
+	due     time.Time // when a claim ahead may expire
+}
+
+func readState(reply rueidis.RedisMessage, err error) (claimState, error) {
+	if err != nil {
+		return claimState{}, err
+	}
+	if reply.IsInt64() {
+		seq, err := reply.ToInt64()
+		return claimState{seq: seq, granted: true}, err
+	}
+	pair, err := reply.AsIntSlice()
+	if err != nil || len(pair) != 2 {
+		return claimState{}, errReply
+	}
+	return claimState{seq: pair[0], due: time.Now().Add(time.Duration(min(pair[1]+1, 1<<32)) * time.Millisecond)}, nil
+}
+
+func (s *session) Remove(ctx context.Context, r backend.Ref) error {
+	return readFound(s.eval(ctx, removeScript, s.hash(r.Key), s.field(r.ID)))
+}
+
+func (s *session) Evict(ctx context.Context, key string, seq int64) error {
+	return readFound(s.eval(ctx, evictScript, s.hash(key), strconv.FormatInt(seq, 10)))
+}
+
+func readFound(reply rueidis.RedisMessage, err error) error {
+	if err != nil {
+		return err
+	}
+	found, err := reply.ToInt64()
+	if err == nil && found == 0 {
+		return backend.ErrGone
+	}
+	return err
+}
+
+func (s *session) Watch(ctx context.Context, key string, changed func()) error {
+	defer s.inbox.watch(s.hash(key), changed)()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (s *session) Revoke(context.Context) error { return nil }
+
+func (s *session) Close() { s.inbox.close() }

@@ -1,0 +1,98 @@
+package redis
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+const unsubscribeTimeout = 100 * time.Millisecond
+
+// A subscription is a session's one interest in a channel, on the connection
+// that its requests use.
+type subscription struct {
+	cancel    context.CancelFunc
+	listeners map[*func()]struct{}
+	since     int64 // the inbox's clock when it was confirmed; 0 while it is not
+	idle      bool
+}
+
+// listen has notify called whenever the subscription to channel is made or
+// broken, and, unless the channel carries grants, for each message. The caller
+// holds in.mu, also to call leave.
+func (in *inbox) listen(channel string, grants bool, notify func()) (_ *subscription, leave func()) {
+	sub := in.subs[channel]
+	if sub == nil {
+		ctx, cancel := context.WithCancel(in.life)
+		sub = &subscription{cancel: cancel, listeners: make(map[*func()]struct{})}
+		in.subs[channel] = sub
+		if ctx.Err() == nil {
+			in.running.Go(func() { in.receive(ctx, sub, channel, grants) })
+		}
+	}
+	sub.idle = false
+	sub.listeners[&notify] = struct{}{}
+	return sub, func() { delete(sub.listeners, &notify) }
+}
+
+func (sub *subscription) notify() {
+	for notify := range sub.listeners {
+		(*notify)()
+	}
+}
+
+// receive keeps sub subscribed until ctx ends.
+func (in *inbox) receive(ctx context.Context, sub *subscription, channel string, grants bool) {
+	client := in.backend.client
+	subscribe, unsubscribe := client.B().Subscribe().Channel(channel).Build().Pin(), client.B().Unsubscribe().Channel(channel).Build()
+	if in.backend.cluster {
+		subscribe, unsubscribe = client.B().Ssubscribe().Channel(channel).Build().Pin(), client.B().Sunsubscribe().Channel(channel).Build()
+	}
+	// These run on the connection's reader, where blocking would stall renewals.
+	confirm := func(confirmed bool) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if sub.since = 0; confirmed {
+			sub.since = in.clock.Add(1)
+		}
+		sub.notify()
+	}
+	hooked := rueidis.WithOnSubscriptionHook(ctx, func(s rueidis.PubSubSubscription) {
+		confirm(s.Kind == "subscribe" || s.Kind == "ssubscribe")
+	})
+	handle := func(m rueidis.PubSubMessage) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if grants {
+			in.deliver(m.Message)
+		} else {
+			sub.notify()
+		}
+	}
+
+	for ctx.Err() == nil {
+		// Receive also ends, with no error, when the slot moves or someone who
+		// shares the connection unsubscribes.
+		err := client.Receive(hooked, subscribe, handle)
+		confirm(false)
+		pause := 20 * time.Millisecond
+		if backend.IsPermanent(classify(err)) {
+			pause = 10 * time.Second // no right to the channel
+		} else if err != nil {
+			in.backend.answered.Store(0)
+			pause = 100 * time.Millisecond
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+
+	// Cancelling Receive leaves the server subscribed.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unsubscribeTimeout)
+	defer cancel()
+	client.Do(ctx, unsubscribe)
+}
