@@ -1,0 +1,37 @@
+package storeurl_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/storeurl"
+)
+
+func TestHostsAndPath(t *testing.T) {
+	for raw, want := range map[string]string{
+		"x://":                     "localhost:9 ",
+		"x://a/":                   "a:9 ",
+		"x://a:1,b, [::1]:2,/p/?q": "a:1,b:9,[::1]:2 /p",
+		"x://u:p@ss@a?user=a@b":    "a:9 ",
+	} {
+		u, err := storeurl.Parse(raw, "9")
+		if err != nil {
+			t.Errorf("%s: %v", raw, err)
+		} else if got := strings.Join(u.Hosts, ",") + " " + u.Path; got != want {
+			t.Errorf("%s: got %q, want %q", raw, got, want)
+		}
+	}
+}
+
+func TestBadURLShowsNoPassword(t *testing.T) {
+	for _, raw := range []string{
+		"x://u:sec/ret@a", "x://u:12/secret@a", "x://u:12?secret@a", "x://u:12#secret@a", "x://u:secret%@a",
+		"x://u:secret@a:99999", "x://u:secret", "x:/u:secret@a",
+	} {
+		if _, err := storeurl.Parse(raw, "9"); !errors.Is(err, backend.ErrBadURL) || strings.Contains(err.Error(), "sec") {
+			t.Errorf("%s: got %v", raw, err)
+		}
+	}
+}

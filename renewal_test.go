@@ -1,0 +1,88 @@
+package dsync_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/memory"
+)
+
+const ttl = 15 * time.Second // the default
+
+func TestHolderIsToldFirstAtEveryPhase(t *testing.T) {
+	for phase := range 48 {
+		for _, heal := range []bool{false, true} {
+			bubble(t, fmt.Sprint(phase, heal), func(t *testing.T) {
+				store := memory.New()
+				link := newTap(store)
+				l := hold(t, dsync.NewMutex(connect(t, link), "k").Acquire)
+				next := begin(t.Context(), dsync.NewMutex(connect(t, store), "k").Acquire)
+
+				time.Sleep(ttl + ttl/4*time.Duration(phase)/48)
+				link.set(hang)
+				<-l.Context().Done()
+				told := time.Now()
+				if heal {
+					link.set(nil)
+				}
+				<-next.done
+				if lead := time.Since(told); lead < ttl/10 || lead > ttl/4 {
+					t.Errorf("the successor was granted %v after the holder was told", lead)
+				}
+				is(t, context.Cause(l.Context()), dsync.ErrLost)
+				is(t, l.Release(), dsync.ErrLost)
+			})
+		}
+	}
+}
+
+func TestBlipLosesNothingAtAnyPhase(t *testing.T) {
+	faults := map[string]func(context.Context, string) error{
+		"hang":   hang,
+		"refuse": func(context.Context, string) error { return errors.New("refused") },
+	}
+	for name, fault := range faults {
+		for phase := range 48 {
+			bubble(t, fmt.Sprint(name, phase), func(t *testing.T) {
+				link := newTap(memory.New())
+				l := hold(t, dsync.NewMutex(connect(t, link), "k").Acquire)
+				time.Sleep(ttl / 4 * time.Duration(phase) / 48)
+				link.set(fault)
+				time.Sleep(ttl / 3)
+				link.set(nil)
+				time.Sleep(2 * ttl)
+				is(t, l.Release(), nil)
+			})
+		}
+	}
+}
+
+func TestOneLoopRenewsAllLeases(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := newTap(memory.New())
+		c := connect(t, link)
+		synctest.Wait()
+		goroutines, renewals := runtime.NumGoroutine(), link.count("Renew")
+		var leases []*dsync.Lease
+		for i := range 1000 {
+			leases = append(leases, hold(t, dsync.NewMutex(c, strconv.Itoa(i)).Acquire))
+		}
+		time.Sleep(10*ttl + time.Millisecond)
+		if more := runtime.NumGoroutine() - goroutines; more > 0 {
+			t.Errorf("1000 leases cost %d goroutines", more)
+		}
+		if got := link.count("Renew") - renewals; got != 40 {
+			t.Errorf("%d renewals in 10 TTLs, want 40", got)
+		}
+		for _, l := range leases {
+			is(t, l.Release(), nil)
+		}
+	})
+}
