@@ -22,9 +22,9 @@ func bubble(t *testing.T, name string, f func(*testing.T)) {
 }
 
 // connect returns a quiet client whose session is open.
-func connect(t *testing.T, b backend.Backend, opts ...dsync.ClientOption) *dsync.Client {
+func connect(t *testing.T, b backend.Backend) *dsync.Client {
 	t.Helper()
-	c, err := dsync.NewClient(b, append([]dsync.ClientOption{dsync.WithLogger(zap.NewNop())}, opts...)...)
+	c, err := dsync.NewClient(b, dsync.WithLogger(zap.NewNop()))
 	is(t, err, nil)
 	t.Cleanup(func() { c.Close() })
 	is(t, c.Ping(t.Context()), nil)
