@@ -119,7 +119,7 @@ func (q *queue) gaveUp(reason error) error {
 	switch {
 	case c.trouble != nil:
 		trouble = c.trouble
-	case q.trouble != nil && !q.stalled():
+	case q.trouble != nil && (!q.stalled() || time.Since(q.troubled) < time.Second): // a Wait that works again says nothing
 		trouble = q.trouble
 	case reason == nil, !c.usable() && time.Since(c.renewing) > slowRequest,
 		!c.renewing.IsZero() && time.Since(c.renewing) > slowRenewal,

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
@@ -76,6 +77,8 @@ func (c *call) granted() bool {
 // A tap is a backend that asks a function before each request of its sessions.
 type tap struct {
 	backend.Backend
+	slowGrants time.Duration // delays the reply to an Enqueue that is granted
+
 	mu     sync.Mutex // guards the rest
 	before func(ctx context.Context, method string) error
 	counts map[string]int
@@ -135,7 +138,11 @@ func (s tapped) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, erro
 	if err := s.tap.pass(ctx, "Enqueue"); err != nil {
 		return 0, false, err
 	}
-	return s.Session.Enqueue(ctx, c)
+	seq, granted, err := s.Session.Enqueue(ctx, c)
+	if granted {
+		time.Sleep(s.tap.slowGrants)
+	}
+	return seq, granted, err
 }
 
 func (s tapped) Remove(ctx context.Context, r backend.Ref) error {
@@ -143,4 +150,18 @@ func (s tapped) Remove(ctx context.Context, r backend.Ref) error {
 		return err
 	}
 	return s.Session.Remove(ctx, r)
+}
+
+func (s tapped) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	if err := s.tap.pass(ctx, "Wait"); err != nil {
+		return 0, err
+	}
+	return s.Session.Wait(ctx, c)
+}
+
+func (s tapped) Evict(ctx context.Context, key string, seq int64) error {
+	if err := s.Session.Evict(ctx, key, seq); err != nil {
+		return err
+	}
+	return s.tap.pass(ctx, "Evicted")
 }

@@ -107,10 +107,12 @@ func (c *Client) Evict(ctx context.Context, key string, t Token) error {
 	if t < 1 {
 		return fmt.Errorf("%w: key %q: token %d is not positive", ErrInvalid, key, t)
 	}
+	attempts := 0
 	found, err := ask(ctx, c, keyName(key), answerTimeout, func(ctx context.Context, s *session) (bool, error) {
+		attempts++
 		err := s.Evict(ctx, key, t.seq())
 		if errors.Is(err, backend.ErrGone) {
-			return false, nil
+			return attempts > 1, nil // an attempt whose reply was lost may have done it
 		}
 		return true, err
 	})

@@ -37,8 +37,9 @@ type queue struct {
 	leaving   map[*claim]struct{} // being removed in the background
 	claims    int                 // in any state but removed
 
-	streak  int   // claims granted since one had to wait
-	trouble error // why the last request failed, or nil
+	streak   int       // claims granted since one had to wait
+	trouble  error     // why the last request failed, or nil
+	troubled time.Time // when it did
 }
 
 func (c *Client) queue(key string) *queue {
@@ -66,13 +67,18 @@ func (q *queue) advance() {
 		q.closeIfIdle()
 		return
 	}
+	for w := q.unbacked(); w != nil && w.shape == q.head.shape && len(q.pending) < q.window(w.shape); w = w.next {
+		q.addPending(w.shape).pursue()
+	}
+}
+
+// unbacked returns the first waiter that has no claim, or nil.
+func (q *queue) unbacked() *waiter {
 	w := q.head
 	for range q.pending {
 		w = w.next
 	}
-	for ; w != nil && w.shape == q.head.shape && len(q.pending) < q.window(w.shape); w = w.next {
-		q.addPending(w.shape).pursue()
-	}
+	return w
 }
 
 // window returns how many claims of shape s may be pending.
@@ -109,19 +115,6 @@ func (q *queue) addPending(s shape) *claim {
 func (q *queue) dropPending(cl *claim) {
 	i := slices.Index(q.pending, cl)
 	q.pending = slices.Delete(q.pending, i, i+1)
-}
-
-// trim discards the pending claims that back nobody, after waiters of shape s
-// have left the head of the queue.
-func (q *queue) trim(s shape) {
-	backed := 0
-	for w := q.head; w != nil && w.shape == s && backed < len(q.pending); w = w.next {
-		backed++
-	}
-	for _, cl := range q.pending[backed:] {
-		cl.discard()
-	}
-	q.pending = slices.Delete(q.pending, backed, len(q.pending))
 }
 
 // granted gives a claim that the store has granted to the first waiter.
@@ -162,16 +155,17 @@ func (q *queue) blocked(cl *claim) {
 }
 
 // refused fails the waiters for whom the store's refusal of cl is an answer:
-// those who asked the same before it was sent. absent says that the store is
-// sure not to have cl.
+// those who asked the same before it was sent, and whom no other claim backs.
+// absent says that the store is sure not to have cl.
 func (q *queue) refused(cl *claim, err error, absent bool) {
 	s := q.head.shape
 	q.dropPending(cl)
-	for w := q.head; w != nil && w.shape == s && w.id < cl.ID; w = q.head {
+	for w := q.unbacked(); w != nil && w.shape == s && w.id < cl.ID; {
+		next := w.next
 		q.unlink(w)
 		w.finish(err)
+		w = next
 	}
-	q.trim(s)
 	q.streak = 0
 	if absent {
 		cl.retire()
@@ -189,7 +183,11 @@ func (q *queue) handOff(cl *claim) bool {
 	}
 	cl.handoffs++
 	q.admit(cl)
-	q.trim(exclusive)
+	if len(q.pending) > 0 && (q.head == nil || q.head.shape != exclusive) {
+		spare := q.pending[0] // the new holder's, which nobody can take over
+		q.dropPending(spare)
+		spare.discard()
+	}
 	q.advance()
 	return true
 }

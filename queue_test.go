@@ -126,3 +126,20 @@ func TestGrantProvesAnEvictedLeaseLost(t *testing.T) {
 		is(t, l.Err(), dsync.ErrLost)
 	})
 }
+
+func TestRefusalDoesNotFailTriesThatFit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := newTap(memory.New())
+		s := dsync.NewSemaphore(connect(t, link), "k", 2)
+		link.set(func(context.Context, string) error { time.Sleep(time.Millisecond); return nil })
+		link.slowGrants = time.Millisecond // so the refusals come back first
+		var tries []*call
+		for range 4 {
+			tries = append(tries, begin(t.Context(), func(ctx context.Context) (*dsync.Lease, error) { return s.TryAcquire(ctx, 1) }))
+		}
+		time.Sleep(time.Second)
+		if !tries[0].granted() || !tries[1].granted() || tries[2].granted() || tries[3].granted() {
+			t.Errorf("want the first two granted; got %v, %v, %v, %v", tries[0].err, tries[1].err, tries[2].err, tries[3].err)
+		}
+	})
+}

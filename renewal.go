@@ -40,19 +40,18 @@ func (c *Client) renewClaims(ctx context.Context, s *session) error {
 	if c.session != s {
 		return backend.ErrExpired
 	}
-	wasUsable := c.usable()
 	c.expire() // a reply that comes after the deadline revives nothing
 	s.ttl, s.sent = renewal.TTL, sent
 	s.until = sent.Add(s.ttl - lossLead(s.ttl))
 	c.reconcile(s, renewal)
 	c.expire()
-	if !wasUsable {
-		for _, q := range c.queues {
-			q.advance()
-		}
+	for _, q := range c.queues {
+		q.advance() // those who found no usable session
 	}
-	if len(renewal.Unsure) > 0 {
-		return errPartial
+	for _, ref := range renewal.Unsure {
+		if cl := c.claims[ref.ID]; cl != nil && cl.state <= held {
+			return errPartial
+		}
 	}
 	return nil
 }

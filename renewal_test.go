@@ -86,3 +86,28 @@ func TestOneLoopRenewsAllLeases(t *testing.T) {
 		}
 	})
 }
+
+func TestWaiterRejoinsWhenARenewalEndsJustAtTheDeadline(t *testing.T) {
+	for _, late := range []time.Duration{-1, 0, 1} {
+		bubble(t, late.String(), func(t *testing.T) {
+			store := memory.New()
+			l := hold(t, dsync.NewMutex(connect(t, store), "k").Acquire)
+			link := newTap(store)
+			c, deadline := connect(t, link), time.Now().Add(ttl*4/5)
+			next := begin(t.Context(), dsync.NewMutex(c, "k").Acquire)
+			link.set(func(ctx context.Context, _ string) error {
+				select {
+				case <-time.After(time.Until(deadline) + late):
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			})
+			time.Sleep(ttl)
+			is(t, l.Release(), nil)
+			if !next.granted() {
+				t.Error("the waiter is stuck")
+			}
+		})
+	}
+}

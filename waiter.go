@@ -1,6 +1,10 @@
 package dsync
 
-import "go.uber.org/zap"
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
 
 // A shape is all that the store is told about what a waiter wants.
 type shape struct {
@@ -93,7 +97,7 @@ func (q *queue) setTrouble(err error) {
 			q.client.log.Log(level, "dsync: store error; retrying", zap.String("key", q.key), zap.Error(err))
 		})
 	}
-	q.trouble = err
+	q.trouble, q.troubled = err, time.Now()
 }
 
 // failWaiters fails every waiter of the client. The caller holds c.mu.

@@ -112,9 +112,10 @@ var (
 	errReply   = backend.Permanent(errors.New("a script's reply makes no sense"))
 )
 
-// classify marks the errors that trying again cannot mend.
+// classify marks the errors that trying again cannot mend. ErrClosing is not
+// one: a failover closes connections too.
 func classify(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, rueidis.ErrClosing) {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return backend.Permanent(err)
 	}
 	refusal, ok := errors.AsType[*rueidis.RedisError](err)

@@ -18,12 +18,12 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
-	"sync"
 	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A Backend keeps queues in Redis.
@@ -33,9 +33,9 @@ type Backend struct {
 	publish string // the command that scripts publish with
 	hangUp  func() // closes client, if the backend made it
 
-	tasks    sync.WaitGroup // goroutines that are in a call on client
-	inFlight atomic.Int64   // such calls
-	answered atomic.Int64   // when one last got a reply, as time since start
+	tasks    tasks.Group  // goroutines that are in a call on client
+	inFlight atomic.Int64 // such calls
+	answered atomic.Int64 // when one last got a reply, as time since start
 }
 
 // New returns a backend on a client that the caller owns, and must keep open
@@ -70,7 +70,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 func (b *Backend) Close() error {
 	if b.hangUp != nil {
 		b.hangUp()
-		b.tasks.Wait()
+		b.tasks.Close()
 	}
 	return nil
 }

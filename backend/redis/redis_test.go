@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
@@ -254,4 +255,40 @@ func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	before := a.scripts()
 	eventually(t, "a TTL of renewals", func() bool { return a.scripts() > before+6 })
 	check(t, l.Release())
+}
+
+func TestForeignKeyDoesNotTaintOthers(t *testing.T) {
+	server := testserver.Redis(t)
+	c, a := open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
+	l := lock(t, c, "good")
+	a.do("SET", "dsync:q:{bad}", "x")
+	if _, err := dsync.NewMutex(c, "bad").Acquire(t.Context()); err == nil {
+		t.Fatal("a foreign key was granted")
+	}
+	_, err := dsync.NewMutex(c, "good", dsync.WithMaxWait(time.Second)).Acquire(t.Context())
+	if !errors.Is(err, dsync.ErrBusy) || errors.Is(err, dsync.ErrUnavailable) {
+		t.Errorf("got %v, want only ErrBusy", err)
+	}
+	check(t, l.Release())
+}
+
+func TestCloseRacesWithRequests(t *testing.T) {
+	server := testserver.Redis(t)
+	for range 50 {
+		c := open(t, server.URL)
+		var wg sync.WaitGroup
+		for i := range 20 {
+			l := lock(t, c, strconv.Itoa(i)+rand.Text())
+			wg.Go(func() {
+				<-l.Context().Done()
+				if err := l.Release(); err != nil && !errors.Is(err, dsync.ErrClosed) {
+					t.Error(err)
+				}
+			})
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Microsecond)
+		_ = c.Shutdown(ctx)
+		cancel()
+		wg.Wait()
+	}
 }

@@ -1,0 +1,34 @@
+// Package tasks tracks the goroutines of something that may be closed while it
+// is still being called.
+package tasks
+
+import "sync"
+
+// A Group is a [sync.WaitGroup] whose Go may race with its end.
+type Group struct {
+	mu      sync.RWMutex // guards closed, and orders Go before Close's wait
+	closed  bool
+	running sync.WaitGroup
+}
+
+// Go runs f on a new goroutine. After Close it runs f before returning, so f
+// must by then fail without blocking.
+func (g *Group) Go(f func()) {
+	g.mu.RLock()
+	closed := g.closed
+	if !closed {
+		g.running.Go(f)
+	}
+	g.mu.RUnlock()
+	if closed {
+		f()
+	}
+}
+
+// Close waits for the goroutines that Go has started.
+func (g *Group) Close() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.running.Wait()
+}
