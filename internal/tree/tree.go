@@ -1,0 +1,39 @@
+// Package tree holds what etcd and ZooKeeper have in common: a queue is a path,
+// each claim is a node below it, and waiters work out the grant rule from what
+// they read.
+package tree
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+// Escape makes a key into one segment of a path, by percent-encoding all but
+// letters, digits and - _ . ~ $ & + = : @, and the dots of "." and "..".
+func Escape(key string) string {
+	if key == "." || key == ".." {
+		return strings.Repeat("%2E", len(key))
+	}
+	return url.PathEscape(key)
+}
+
+// Unescape returns the key that Escape makes into segment, if there is one.
+func Unescape(segment string) (key string, ok bool) {
+	key, err := url.PathUnescape(segment)
+	return key, err == nil && key != "" && Escape(key) == segment
+}
+
+// Blocker returns the index of the nearest claim ahead of queue[i] that keeps
+// it out whatever the others do. Watching only that one spares a release from
+// waking every waiter. It returns -1 if there is none, and then any claim ahead
+// may admit queue[i] by leaving.
+func Blocker(queue []backend.Entry, i int) int {
+	for j := i - 1; j >= 0; j-- {
+		if backend.Granted([]backend.Entry{queue[j], queue[i]}) < 2 {
+			return j
+		}
+	}
+	return -1
+}
