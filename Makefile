@@ -1,14 +1,23 @@
 MODULES := .
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
+ETCD37_VERSION := 3.7.4
+ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
-.PHONY: test lint packages linter
+.PHONY: test test-etcd37 lint packages linter
 
 # One package at a time, because tests of timing need the cores to themselves.
 test: packages lint
 	@set -ex; for m in $(MODULES); do \
 		DSYNC_REQUIRE_SERVERS=1 go -C $$m test -race -count=1 -p 1 ./...; \
 	done
+
+# The etcd backend's tests on etcd 3.7 in place of the installed server.
+test-etcd37: packages $(ETCD37)
+	DSYNC_REQUIRE_SERVERS=1 DSYNC_ETCD="$(ETCD37)" go test -race -count=1 ./backend/etcd/...
+
+$(ETCD37):
+	scripts/build-etcd.sh $(ETCD37_VERSION) "$@"
 
 lint: linter
 	@set -ex; for m in $(MODULES); do \

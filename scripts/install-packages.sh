@@ -4,9 +4,12 @@
 set -eu
 
 missing=
-# need PROGRAM PACKAGE...
+# need PROGRAM-OR-PATH PACKAGE...
 need() {
-	command -v "$1" >/dev/null && return
+	case $1 in
+	/*) [ -e "$1" ] && return ;;
+	*) command -v "$1" >/dev/null && return ;;
+	esac
 	shift
 	missing="$missing $*"
 }
@@ -14,6 +17,11 @@ need() {
 need make make
 need gcc gcc libc6-dev # the race detector needs cgo
 need "${DSYNC_REDIS_SERVER:-redis-server}" redis-server
+need "${DSYNC_ETCD:-etcd}" etcd-server
+need etcdctl etcd-client
+need javac default-jdk-headless # some tests run Java programs from source
+need "${DSYNC_JARS:-/usr/share/java}/zookeeper.jar" zookeeper
+need "${DSYNC_JARS:-/usr/share/java}/curator-recipes.jar" libcurator-recipes-java
 
 [ -n "$missing" ] || exit 0
 if ! command -v apt-get >/dev/null; then

@@ -40,6 +40,8 @@ type Server struct {
 	command func() *exec.Cmd // makes the command anew for each start
 	probe   func() error     // nil once the server serves; must not hang
 
+	metrics func() (string, error) // lines of a name and a number; nil if it has none
+
 	process *os.Process     // of the latest start
 	exited  <-chan struct{} // closed once process has been reaped
 }
@@ -87,6 +89,9 @@ func (s *Server) Log() string {
 	}
 	return string(log)
 }
+
+// Dir returns the server's working folder, which holds its data.
+func (s *Server) Dir() string { return s.dir }
 
 // launch is apart from awaitReady because the members of a cluster serve only
 // once most of them are running.
@@ -190,12 +195,19 @@ func (p program) find(t T) string {
 	case err == nil:
 	case chosen != "":
 		t.Fatalf("testserver: %s: %v", p.env, err)
-	case os.Getenv("DSYNC_REQUIRE_SERVERS") == "1":
-		t.Fatalf("%s", p.advice())
 	default:
-		t.Skipf("%s", p.advice())
+		absent(t, p.advice())
 	}
 	return path
+}
+
+// absent ends a test that needs something that is not installed.
+func absent(t T, advice string) {
+	t.Helper()
+	if os.Getenv("DSYNC_REQUIRE_SERVERS") == "1" {
+		t.Fatalf("%s", advice)
+	}
+	t.Skipf("%s", advice)
 }
 
 func (p program) advice() string {

@@ -1,0 +1,52 @@
+package testserver
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+var javaRuntime = program{name: "java", debian: "default-jdk-headless", env: "DSYNC_JAVA"}
+
+// A Library is a set of Java archives. They are looked for in the folder that
+// DSYNC_JARS names, or else where Debian puts them.
+type Library struct {
+	debian string // the package that provides them
+	jars   []string
+}
+
+// The libraries that [Java] can run programs with.
+var (
+	ZooKeeperLibrary = Library{"zookeeper", []string{"zookeeper", "slf4j-simple"}}
+	CuratorLibrary   = Library{"libcurator-recipes-java", []string{
+		"curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-simple",
+	}}
+)
+
+// Java returns the command that runs a Java virtual machine, tuned to start
+// quickly, with lib on its class path.
+func Java(t T, lib Library, args ...string) *exec.Cmd {
+	t.Helper()
+	path := javaRuntime.find(t)
+	dir, err := filepath.Abs(cmp.Or(os.Getenv("DSYNC_JARS"), "/usr/share/java"))
+	if err != nil {
+		t.Fatalf("testserver: %v", err)
+	}
+	var classPath []string
+	for _, name := range lib.jars {
+		jar := filepath.Join(dir, name+".jar")
+		if _, err := os.Stat(jar); err != nil {
+			absent(t, fmt.Sprintf("testserver: %s not found: install it (on Debian, apt-get install %s) or set DSYNC_JARS to its folder",
+				jar, lib.debian))
+		}
+		classPath = append(classPath, jar)
+	}
+	return exec.Command(path, append([]string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m",
+		"-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", strings.Join(classPath, string(os.PathListSeparator)),
+	}, args...)...)
+}
