@@ -55,7 +55,9 @@ type Session interface {
 	// with that ID, Enqueue reports on that claim and adds nothing.
 	//
 	// If c.Try is set and c cannot be granted at once, Enqueue leaves nothing
-	// behind and returns [ErrBusy].
+	// behind and returns [ErrBusy]. A backend that has to add c to find out
+	// returns ErrBusy even if taking c out again fails, and lets Renew report
+	// it: a retry must never be granted while that removal may yet land.
 	Enqueue(ctx context.Context, c Claim) (seq int64, granted bool, err error)
 
 	// Wait blocks until the enqueued claim c is granted, and returns its

@@ -1,0 +1,105 @@
+package etcd
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tree"
+)
+
+// A claim is the etcd key <root><escaped key>/<lease>-<ID>, both in hex, with
+// the value of tree.Encode. Claims are ordered by the revision that created
+// them. Those made by one transaction share it, and are told apart by the low
+// byte of their IDs.
+const tieBits = 8
+
+func tie(id uint64) int64 { return int64(id % (1 << tieBits)) }
+
+func (s *session) root() string { return s.prefix + s.cfg.Namespace + "/" }
+
+// dir returns the prefix of the claims on key.
+func (s *session) dir(key string) string {
+	if path, ok := s.paths[key]; ok {
+		return path + "/"
+	}
+	return s.root() + tree.Escape(key) + "/"
+}
+
+func (s *session) name(r backend.Ref) string {
+	return s.dir(r.Key) + strconv.FormatInt(int64(s.lease), 16) + "-" + strconv.FormatUint(r.ID, 16)
+}
+
+// key returns the key whose queue the etcd key name is in.
+func (s *session) key(name string) (string, bool) {
+	for key, path := range s.paths {
+		if strings.HasPrefix(name, path+"/") {
+			return key, true
+		}
+	}
+	rest, inside := strings.CutPrefix(name, s.root())
+	segment, _, below := strings.Cut(rest, "/")
+	key, ok := tree.Unescape(segment)
+	_, elsewhere := s.paths[key]
+	return key, inside && below && ok && !elsewhere
+}
+
+// claimID returns the ID in a claim's name, or 0 in a native recipe's.
+func claimID(name string) uint64 {
+	_, digits, _ := strings.Cut(name[strings.LastIndexByte(name, '/')+1:], "-")
+	id, _ := strconv.ParseUint(digits, 16, 63)
+	return id
+}
+
+func sequence(kv *mvccpb.KeyValue) int64 {
+	return kv.CreateRevision<<tieBits | tie(claimID(string(kv.Key)))
+}
+
+// A queue is one read of a key's claims.
+type queue struct {
+	kvs     []*mvccpb.KeyValue
+	entries []backend.Entry // in step with kvs
+	granted int
+}
+
+func newQueue(kvs []*mvccpb.KeyValue) *queue {
+	// Sorting here spares the server, which would read the whole range anyway.
+	slices.SortStableFunc(kvs, func(a, b *mvccpb.KeyValue) int {
+		if a.CreateRevision != b.CreateRevision {
+			return cmp.Compare(a.CreateRevision, b.CreateRevision)
+		}
+		return cmp.Compare(sequence(a), sequence(b))
+	})
+	q := &queue{kvs: kvs, entries: make([]backend.Entry, len(kvs))}
+	for i, kv := range kvs {
+		q.entries[i], _ = tree.Decode(string(kv.Value))
+		q.entries[i].Seq = sequence(kv)
+	}
+	q.granted = backend.Granted(q.entries)
+	return q
+}
+
+// A place is where a claim stands in its queue.
+type place struct {
+	seq     int64 // 0 if it is not there
+	granted bool
+	blocker string // the claim to wait for; empty for any
+}
+
+func (s *session) locate(q *queue, name string) place {
+	i := slices.IndexFunc(q.kvs, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == name && kv.Lease == int64(s.lease) })
+	if i < 0 {
+		return place{}
+	}
+	p := place{seq: q.entries[i].Seq, granted: i < q.granted}
+	if !p.granted {
+		if j := tree.Blocker(q.entries, i); j >= 0 {
+			p.blocker = string(q.kvs[j].Key)
+		}
+	}
+	return p
+}

@@ -1,0 +1,80 @@
+package etcd
+
+import (
+	"context"
+	"net/url"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+func (s *session) read(ctx context.Context, key string) (*queue, error) {
+	resp, err := hedged(ctx, s.Backend, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return s.client.Get(ctx, s.dir(key), clientv3.WithPrefix())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return newQueue(resp.Kvs), nil
+}
+
+func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
+	q, err := s.read(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return q.entries, nil
+}
+
+func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
+	if strings.Trim(prefix, ".") == "" { // "." and ".." are escaped unlike the keys that they begin
+		return s.keysUnder(ctx, prefix, s.root())
+	}
+	return s.keysUnder(ctx, prefix, s.root()+url.PathEscape(prefix))
+}
+
+func (s *session) keysUnder(ctx context.Context, prefix, root string) (keys []string, _ error) {
+	roots := []string{root}
+	for key := range s.paths {
+		roots = append(roots, s.dir(key))
+	}
+	for _, from := range roots {
+		for end, more := clientv3.GetPrefixRangeEnd(from), true; more; {
+			page, err := s.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithKeysOnly(), clientv3.WithLimit(10_000))
+			if err != nil {
+				return nil, classify(err)
+			}
+			for _, kv := range page.Kvs {
+				if key, ok := s.key(string(kv.Key)); ok && strings.HasPrefix(key, prefix) {
+					keys = append(keys, key)
+				}
+				from = string(kv.Key) + "\x00"
+			}
+			more = page.More
+		}
+	}
+	return keys, nil
+}
+
+func (s *session) Describe(ctx context.Context) (backend.Info, error) {
+	info := backend.Info{Store: "etcd", Guarantees: []string{
+		"Exclusion, first-in first-out order and rising tokens hold through the loss of any minority of servers.",
+		"Restoring a snapshot takes tokens back, unless it is done with --bump-revision and --mark-compacted.",
+	}}
+	status, err := hedged(ctx, s.Backend, func(ctx context.Context) (*pb.StatusResponse, error) {
+		return pb.NewMaintenanceClient(s.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	})
+	if backend.IsPermanent(err) {
+		return info, nil // the user may not ask
+	} else if err != nil {
+		return info, err
+	}
+	info.Version = status.Version
+	for _, alarm := range status.Errors {
+		info.Warnings = append(info.Warnings, "The server reports "+strings.TrimSpace(alarm)+": see etcdctl alarm list.")
+	}
+	return info, nil
+}

@@ -1,0 +1,124 @@
+package etcd
+
+import (
+	"context"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tree"
+)
+
+// maxBatch keeps a transaction, at two operations a write, within etcd's 128.
+const maxBatch = 60
+
+// A write enqueues or removes one claim.
+type write struct {
+	backend.Claim
+	remove bool
+}
+
+type written struct {
+	place        // of a claim that was enqueued
+	removed bool // the claim was there to remove
+}
+
+// clash keeps apart writes to one etcd key, which etcd refuses, and claims that
+// would get the same sequence number.
+func clash(a, b write) bool { return tie(a.ID) == tie(b.ID) && a.Key == b.Key }
+
+// commit makes the writes in one transaction, which then reads each queue that
+// was joined.
+func (s *session) commit(ctx context.Context, writes []write) ([]written, error) {
+	ops := make([]clientv3.Op, len(writes), 2*len(writes))
+	names := make([]string, len(writes))
+	reads := make(map[string]int) // by key, the index in ops
+	for i, w := range writes {
+		names[i] = s.name(w.Ref)
+		if w.remove {
+			ops[i] = clientv3.OpDelete(names[i])
+			continue
+		}
+		// A second put of one name keeps its place, so this is idempotent.
+		ops[i] = clientv3.OpPut(names[i], tree.Encode(w.Claim, s.cfg.Owner), clientv3.WithLease(s.lease))
+		dir := s.dir(w.Key)
+		if w.Try && w.Limit == 1 {
+			empty := clientv3.Compare(clientv3.CreateRevision(dir), "=", 0).WithPrefix()
+			ops[i] = clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{ops[i]}, nil)
+		}
+		if _, ok := reads[w.Key]; !ok {
+			reads[w.Key] = len(ops)
+			ops = append(ops, clientv3.OpGet(dir, clientv3.WithPrefix()))
+		}
+	}
+	resp, err := s.client.Txn(clientv3.WithRequireLeader(ctx)).Then(ops...).Commit()
+	if err != nil {
+		return nil, classify(err)
+	}
+
+	queues := make(map[string]*queue, len(reads))
+	for key, i := range reads {
+		queues[key] = newQueue(resp.Responses[i].GetResponseRange().Kvs)
+	}
+	results := make([]written, len(writes))
+	for i, w := range writes {
+		if w.remove {
+			results[i].removed = resp.Responses[i].GetResponseDeleteRange().Deleted > 0
+		} else {
+			results[i].place = s.locate(queues[w.Key], names[i])
+		}
+	}
+	return results, nil
+}
+
+func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
+	w, err := s.writes.Do(ctx, write{Claim: c})
+	if err == nil && c.Try && !w.granted {
+		// No comparison can add up weights, so a shared claim finds out by joining.
+		// If leaving fails, the next renewal finds the claim. Returning the error
+		// would invite a retry, whose grant the delete could still overtake.
+		if w.seq != 0 {
+			_, _ = s.writes.Do(ctx, write{Claim: c, remove: true})
+		}
+		return 0, false, backend.ErrBusy
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.suspects[c.ID] = time.Now()
+		return 0, false, err
+	}
+	if !w.granted {
+		s.blockers[c.ID] = w.blocker
+	}
+	return w.seq, w.granted, nil
+}
+
+func (s *session) Remove(ctx context.Context, r backend.Ref) error {
+	s.takeBlocker(r.ID)
+	w, err := s.writes.Do(ctx, write{Claim: backend.Claim{Ref: r}, remove: true})
+	if err == nil && !w.removed {
+		return backend.ErrGone
+	}
+	return err
+}
+
+func (s *session) Evict(ctx context.Context, key string, seq int64) error {
+	q, err := s.read(ctx, key)
+	if err != nil {
+		return err
+	}
+	for i, kv := range q.kvs {
+		if q.entries[i].Seq != seq {
+			continue
+		}
+		name := string(kv.Key)
+		same := clientv3.Compare(clientv3.CreateRevision(name), "=", kv.CreateRevision)
+		resp, err := s.client.Txn(ctx).If(same).Then(clientv3.OpDelete(name)).Commit()
+		if err != nil || resp.Succeeded {
+			return classify(err)
+		}
+	}
+	return backend.ErrGone
+}

@@ -1,0 +1,131 @@
+// Package batch combines concurrent writes into one transaction, for stores
+// where each commit waits for a disk. A lone write is never delayed.
+package batch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
+)
+
+// overdue is when a running batch stops holding back the next: its server may
+// have hung, and another may answer.
+const overdue = 250 * time.Millisecond
+
+// A Batcher turns calls of Do into calls of Run. Set its fields before use.
+type Batcher[Req, Resp any] struct {
+	Width int // how many batches may run at once
+	Size  int // how many requests a batch may have
+
+	// Clash, if set, reports whether two requests must not share a batch.
+	Clash func(a, b Req) bool
+
+	// Run carries out the requests, and returns a response for each.
+	Run func(context.Context, []Req) ([]Resp, error)
+
+	Life  context.Context // bounds the batches that no caller runs
+	Tasks *tasks.Group    // owns their goroutines
+
+	mu      sync.Mutex // guards the rest
+	running int
+	queue   []*call[Req, Resp]
+}
+
+type call[Req, Resp any] struct {
+	ctx  context.Context
+	req  Req
+	resp Resp
+	err  error
+	done chan struct{}
+}
+
+// Do carries out req, alone if there is room and otherwise with the others
+// that have had to wait. If ctx ends first, req may or may not take effect.
+func (b *Batcher[Req, Resp]) Do(ctx context.Context, req Req) (Resp, error) {
+	c := &call[Req, Resp]{ctx: ctx, req: req, done: make(chan struct{})}
+	b.mu.Lock()
+	alone := b.running < b.Width
+	if alone {
+		b.running++
+	} else {
+		b.queue = append(b.queue, c)
+	}
+	b.mu.Unlock()
+	if alone {
+		b.run(ctx, []*call[Req, Resp]{c})
+		return c.resp, c.err
+	}
+	select {
+	case <-c.done:
+		return c.resp, c.err
+	case <-ctx.Done():
+		return *new(Resp), ctx.Err()
+	}
+}
+
+// run runs one batch, and passes its place on.
+func (b *Batcher[Req, Resp]) run(ctx context.Context, calls []*call[Req, Resp]) {
+	late := time.AfterFunc(overdue, b.next)
+	reqs := make([]Req, len(calls))
+	for i, c := range calls {
+		reqs[i] = c.req
+	}
+	resps, err := b.Run(ctx, reqs)
+	for i, c := range calls {
+		if c.err = err; err == nil {
+			c.resp = resps[i]
+		}
+		close(c.done)
+	}
+	if late.Stop() {
+		b.next()
+	}
+}
+
+// next gives a free place to the calls that wait, if any.
+func (b *Batcher[Req, Resp]) next() {
+	b.mu.Lock()
+	calls := b.take()
+	if len(calls) == 0 {
+		b.running--
+	}
+	b.mu.Unlock()
+	if len(calls) == 0 {
+		return
+	}
+	// The batch runs for as long as anyone may be waiting for it.
+	var last time.Time
+	for _, c := range calls {
+		deadline, ok := c.ctx.Deadline()
+		if !ok {
+			deadline = time.Now().Add(time.Minute)
+		}
+		if deadline.After(last) {
+			last = deadline
+		}
+	}
+	b.Tasks.Go(func() {
+		ctx, cancel := context.WithDeadline(b.Life, last)
+		defer cancel()
+		b.run(ctx, calls)
+	})
+}
+
+// take removes the next batch from the queue, which keeps its order.
+func (b *Batcher[Req, Resp]) take() (calls []*call[Req, Resp]) {
+	for ; len(b.queue) > 0 && len(calls) < b.Size; b.queue[0], b.queue = nil, b.queue[1:] {
+		c := b.queue[0]
+		if c.ctx.Err() != nil {
+			continue
+		}
+		for _, other := range calls {
+			if b.Clash != nil && b.Clash(c.req, other.req) {
+				return calls
+			}
+		}
+		calls = append(calls, c)
+	}
+	return calls
+}
