@@ -1,0 +1,41 @@
+package zookeeper_test
+
+import (
+	"errors"
+	"io"
+	"log"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/backend/backendtest"
+	"github.com/dsync-go/dsync/backend/zookeeper"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestConformance(t *testing.T) {
+	addr := testserver.ZooKeeper(t).Addr
+	backendtest.Run(t, backendtest.Store{
+		Connect: func(t *testing.T, n backendtest.Network) backend.Backend {
+			b, err := zookeeper.New(zookeeper.Config{Servers: []string{addr}, Prefix: "/conformance", Dial: n.Dial})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return b
+		},
+		Residue: func(t *testing.T, namespace string) int {
+			conn, _, err := zk.Connect([]string{addr}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer conn.Close()
+			queues, _, err := conn.Children("/conformance/" + namespace)
+			if err != nil && !errors.Is(err, zk.ErrNoNode) {
+				t.Fatal(err)
+			}
+			return len(queues)
+		},
+	})
+}

@@ -1,0 +1,149 @@
+package zookeeper
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+// connect makes a connection to one server, with TLS if that is configured.
+func (c *Config) connect(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := c.Dial(ctx, "tcp", addr)
+	if err != nil || c.TLS == nil {
+		return conn, err
+	}
+	config := c.TLS.Clone()
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(addr)
+	}
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	return tlsConn{secure}, nil
+}
+
+// A tlsConn closes without a farewell, which can block on a stalled connection.
+type tlsConn struct{ *tls.Conn }
+
+func (c tlsConn) Close() error { return c.NetConn().Close() }
+
+// dialAny tries a name's addresses in random order. One name often stands for
+// a whole ensemble, whose first server may accept connections but not serve.
+func dialAny(ctx context.Context, network, addr string) (conn net.Conn, err error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupHost(ctx, host)
+	for _, i := range rand.Perm(len(ips)) {
+		if conn, err = new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(ips[i], port)); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// dial is the client library's Dialer.
+func (l *link) dial(_, addr string, _ time.Duration) (net.Conn, error) {
+	began, patience := time.Now(), l.patience()
+	ctx, cancel := context.WithTimeout(l.life, patience)
+	defer cancel()
+	conn, err := l.config.connect(ctx, addr)
+	if err != nil {
+		l.failed(addr, err)
+		return nil, err
+	}
+	return &socket{
+		Conn: conn, link: l, addr: addr, began: began, patience: patience,
+		in:     bufio.NewReader(conn),
+		unbind: context.AfterFunc(l.life, func() { conn.Close() }),
+	}, nil
+}
+
+// A socket is one connection of a link. It reads the session timeout that the
+// client library keeps to itself, and replaces the library's deadlines, under
+// which a silent server would use up most of a session before it was given up.
+type socket struct {
+	net.Conn
+	link     *link
+	addr     string
+	began    time.Time
+	patience time.Duration
+	in       *bufio.Reader
+	greeted  bool // the reply to the handshake has come
+	unbind   func() bool
+}
+
+func (s *socket) Read(p []byte) (n int, err error) {
+	if s.in.Buffered() == 0 {
+		err = s.Conn.SetReadDeadline(time.Now().Add(s.patience))
+	}
+	if err == nil && !s.greeted {
+		err = s.peekGreeting()
+	}
+	if err == nil {
+		n, err = s.in.Read(p)
+	}
+	if err != nil {
+		s.Close() // ends a write that is stuck
+		s.link.failed(s.addr, err)
+	}
+	return n, err
+}
+
+// peekGreeting looks at the reply to the handshake, which starts with its
+// length, a protocol version, the timeout in milliseconds and the session's ID.
+func (s *socket) peekGreeting() error {
+	head, err := s.in.Peek(20)
+	if err != nil {
+		return err
+	}
+	// The library would allocate whatever length a stranger's bytes spell.
+	if size := binary.BigEndian.Uint32(head); size < 20 || size > 256 {
+		return backend.Permanent(errors.New("the reply is not ZooKeeper's; check the port, and whether it needs TLS"))
+	}
+	s.greeted = true
+	timeout := time.Duration(int32(binary.BigEndian.Uint32(head[8:]))) * time.Millisecond
+	if timeout > 0 && binary.BigEndian.Uint64(head[12:]) != 0 { // or else the session has expired
+		s.link.lifetime.greeted(s.began, timeout)
+		s.patience = s.link.patience()
+	}
+	return nil
+}
+
+// Write leaves it to Read to report a failure. The library deadlocks if a
+// write fails while it is sending credentials again after a reconnection.
+func (s *socket) Write(p []byte) (int, error) {
+	if _, err := s.Conn.Write(p); err != nil {
+		// Not Close: a TLS alert that says why may be waiting to be read.
+		_ = s.Conn.SetReadDeadline(time.Now().Add(10 * time.Millisecond)) // fails only if closed
+	}
+	return len(p), nil
+}
+
+func (s *socket) SetReadDeadline(time.Time) error  { return nil }
+func (s *socket) SetWriteDeadline(time.Time) error { return nil }
+
+func (s *socket) Close() error {
+	s.unbind()
+	return s.Conn.Close()
+}
+
+// refusal reports whether err shows a fault in the settings of a connection.
+func refusal(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	op, ok := errors.AsType[*net.OpError](err)
+	alert := ok && op.Op == "remote error" // crypto/tls has no type for an alert received
+	return untrusted || notTLS || alert || backend.IsPermanent(err)
+}

@@ -1,0 +1,194 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+var errClosed = errors.New("the connection to ZooKeeper is closed")
+
+// A link is the client library's connection, held to a single session. Left to
+// itself the library opens another after an expiry and sends it the requests
+// that were queued. A link dials no more once its life has ended, and an expiry
+// ends it before the library's next move, so every reply is of the one session.
+type link struct {
+	config   *Config
+	conn     *zk.Conn
+	log      func(string)
+	life     context.Context // its cause is the error of all later calls
+	end      context.CancelCauseFunc
+	lifetime lifetime
+	watches  watches
+	parked   chan struct{} // closed when the library has no socket and will get none
+	stopped  chan struct{} // closed when the library has stopped
+
+	// Used only by the library's goroutine that connects.
+	server   int       // index of the server last tried
+	attempts int       // since the last connection was made
+	lostAt   time.Time // when the last connection broke
+
+	mu       sync.Mutex    // guards the fields below
+	up       chan struct{} // closed while connected
+	down     chan struct{} // closed when the present or next connection breaks
+	failures int           // before the first connection
+	refusals int           // those of the failures that trying again cannot mend
+	trouble  error         // why the last connection, or attempt at one, failed
+}
+
+func newLink(life context.Context, config *Config, timeout time.Duration, log func(string)) (*link, error) {
+	l := &link{
+		config: config, log: log, server: rand.N(len(config.Servers)),
+		parked: make(chan struct{}), stopped: make(chan struct{}),
+		up: make(chan struct{}), down: make(chan struct{}),
+	}
+	l.life, l.end = context.WithCancelCause(life)
+	conn, events, err := zk.Connect(config.Servers, timeout,
+		zk.WithDialer(l.dial), zk.WithHostProvider(l), zk.WithLogger(l), zk.WithEventCallback(l.notice),
+		zk.WithMaxConnBufferSize(2*maxBatch))
+	if err != nil {
+		l.end(err)
+		return nil, err
+	}
+	l.conn = conn
+	go l.stopWhenParked(events)
+	return l, nil
+}
+
+// stopWhenParked stops the library once that can no longer reach a server:
+// closing a Conn that is connected would end the session and free its claims.
+func (l *link) stopWhenParked(events <-chan zk.Event) {
+	defer close(l.stopped)
+	for parked := l.parked; ; {
+		select {
+		case <-parked:
+			parked = nil
+			go l.conn.Close()
+		case _, open := <-events:
+			if !open {
+				return
+			}
+		}
+	}
+}
+
+// patience is how long a server may stay silent before the next is tried.
+func (l *link) patience() time.Duration {
+	timeout := l.lifetime.timeout()
+	if timeout == 0 {
+		return 3 * time.Second // no session is at stake yet
+	}
+	return min(max(timeout/6, 500*time.Millisecond), 4*time.Second)
+}
+
+// Next implements [zk.HostProvider]. The library answers true with a pause of a
+// whole second, and can be stopped only in that pause. So the pauses between
+// rounds are made here, and true is kept for the end.
+func (l *link) Next() (server string, stop bool) {
+	timeout := l.lifetime.timeout()
+	if rounds := l.attempts / l.Len(); rounds > 0 && l.attempts%l.Len() == 0 {
+		pause := min(5*time.Millisecond<<min(rounds, 6), timeout/50)
+		sleep(l.life, pause/2+rand.N(pause/2+1))
+	}
+	// A server that has lost its data never says that the session has expired:
+	// it hangs up on a client that has seen a later zxid than its own.
+	if l.attempts > l.Len() && !l.lostAt.IsZero() && time.Since(l.lostAt) > 2*timeout {
+		l.end(backend.ErrExpired)
+	}
+	l.attempts++
+	l.server = (l.server + 1) % l.Len()
+	stop = l.life.Err() != nil
+	if stop && !closed(l.parked) {
+		close(l.parked)
+	}
+	return l.config.Servers[l.server], stop
+}
+
+// Init implements [zk.HostProvider].
+func (l *link) Init([]string) error { return nil }
+
+// Len implements [zk.HostProvider].
+func (l *link) Len() int { return len(l.config.Servers) }
+
+// Connected implements [zk.HostProvider].
+func (l *link) Connected() { l.attempts = 0 }
+
+// Printf implements [zk.Logger].
+func (l *link) Printf(format string, args ...any) { l.log(fmt.Sprintf(format, args...)) }
+
+// notice takes the library's events, of which its channel would drop some.
+func (l *link) notice(e zk.Event) {
+	switch {
+	case e.Type != zk.EventSession:
+		l.watches.notice(e)
+	case e.State == zk.StateExpired:
+		l.end(backend.ErrExpired)
+	case e.State == zk.StateHasSession:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.trouble = nil
+		close(l.up)
+	case e.State == zk.StateDisconnected && closed(l.parked):
+		// The library is about to fail its queued requests for the last time.
+		// Conn.Close lingers for a second unless its own is among them.
+		time.Sleep(5 * time.Millisecond)
+	case e.State == zk.StateDisconnected:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if closed(l.up) {
+			close(l.down)
+			l.up, l.down, l.lostAt = make(chan struct{}), make(chan struct{}), time.Now()
+		}
+	}
+}
+
+// failed records why a connection failed. A link that never had one gives up
+// when it has tried every server.
+func (l *link) failed(addr string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.trouble = fmt.Errorf("ZooKeeper at %s: %w", addr, err)
+	if l.lifetime.timeout() > 0 {
+		return
+	}
+	if l.failures++; refusal(err) {
+		l.refusals++
+	}
+	if l.refusals == l.Len() {
+		l.end(backend.Permanent(l.trouble))
+	} else if l.failures == l.Len() {
+		l.end(l.trouble)
+	}
+}
+
+// connection returns the events of the present or next connection.
+func (l *link) connection() (up, down <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.up, l.down
+}
+
+func closed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
+
+// sleep reports whether ctx is still live after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,163 @@
+// Package zookeeper keeps dsync's queues in ZooKeeper 3.6 or later. Importing
+// it registers the URL scheme zk:
+//
+//	zk://user:password@host1:2181,host2:2181/prefix
+//
+// The option tls=true turns on TLS, cacert=FILE names the roots to trust, and
+// cert=FILE&key=FILE a client certificate. [New] takes the same in a [Config].
+//
+// # Paths
+//
+// The queue of a key is the container node
+//
+//	<prefix>/<namespace>/<key>
+//
+// where the key is percent-encoded as one segment of a URL's path. With no
+// prefix and the default namespace, the key "jobs/7" is at /dsync/jobs%2F7.
+// ZooKeeper removes the node a minute or so after its queue empties. The
+// namespace's node stays. Each claim is an ephemeral sequential child,
+//
+//	dsync-<session>-<claim>-<weight>-<limit>-lock-<counter>
+//
+// and its token comes from the zxid that created it.
+//
+// # Sharing a lock with other clients
+//
+// A Mutex, a zk.Lock and Curator's InterProcessMutex on one path exclude each
+// other: any child that dsync did not make counts as an exclusive claim. Either
+// point the other client at the path above, or pin a key to the path that is in
+// use already, with [Config.Paths] or the option path.KEY=PATH:
+//
+//	zk://host:2181?path.billing=/locks/billing
+//
+// # Time to live
+//
+// The session timeout asked for is 9/8 of the TTL, and the server clamps it to
+// between 2 and 20 ticks unless configured otherwise. A lease counts on about
+// 7/10 of the timeout granted, because the leader hears of a follower's clients
+// only every half tick. That is safe for a timeout of two ticks or more, so do
+// not set minSessionTimeout below its default.
+package zookeeper
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+const defaultPort = "2181"
+
+// Config says how to reach an ensemble and where in it to keep queues.
+type Config struct {
+	// Servers lists the ensemble, each as host or host:port. Names are resolved
+	// anew for each connection.
+	Servers []string
+
+	// Prefix is the path under which namespaces are kept, such as "/apps/shop".
+	// It is created if need be. Empty means the root.
+	Prefix string
+
+	// Paths pins keys to the absolute paths of existing locks, whatever the
+	// prefix and namespace. Every client of such a key must pin it alike.
+	Paths map[string]string
+
+	// User and Password are for digest authentication. ZooKeeper accepts any
+	// password, so a wrong one shows only when an ACL refuses it: opening a
+	// session fails if it may not read the namespace's node.
+	User, Password string
+
+	// ACL is given to every node created. The default is all rights for User
+	// alone, or for everyone if there is no User.
+	ACL []zk.ACL
+
+	// TLS, if not nil, secures the connections.
+	TLS *tls.Config
+
+	// Dial, if not nil, makes the connections, beneath any TLS. It must return
+	// when ctx ends.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+// A Backend reaches one ZooKeeper ensemble. ZooKeeper ties a session to a
+// connection, so each client that uses the Backend has a connection of its own.
+type Backend struct {
+	config Config
+	life   context.Context // ends with Close
+	end    context.CancelCauseFunc
+}
+
+// New checks config and returns a Backend, without connecting.
+func New(config Config) (*Backend, error) {
+	config, err := config.normalized()
+	if err != nil {
+		return nil, fmt.Errorf("dsync: zookeeper: %w", err)
+	}
+	return newBackend(config), nil
+}
+
+func newBackend(config Config) *Backend {
+	life, end := context.WithCancelCause(context.Background())
+	return &Backend{config: config, life: life, end: end}
+}
+
+// Close cuts the connections of any sessions still open, which leaves their
+// claims to expire.
+func (b *Backend) Close() error {
+	b.end(backend.Permanent(errClosed))
+	return nil
+}
+
+// normalized returns a checked copy of c with its defaults filled in.
+func (c Config) normalized() (Config, error) {
+	if len(c.Servers) == 0 || slices.Contains(c.Servers, "") {
+		return c, errors.New("give the address of each server, and at least one")
+	}
+	c.Servers = slices.Clone(c.Servers)
+	for i, addr := range c.Servers {
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			c.Servers[i] = net.JoinHostPort(strings.Trim(addr, "[]"), defaultPort)
+		}
+	}
+
+	if c.Prefix = strings.Trim(c.Prefix, "/"); c.Prefix != "" {
+		c.Prefix = "/" + c.Prefix
+		if err := checkPath(c.Prefix); err != nil {
+			return c, fmt.Errorf("prefix: %w", err)
+		}
+	}
+	c.Paths = maps.Clone(c.Paths)
+	for key, path := range c.Paths {
+		if key == "" {
+			return c, fmt.Errorf("no key is named for the path %q", path)
+		}
+		if err := checkPath(path); err != nil {
+			return c, fmt.Errorf("key %q: %w", key, err)
+		}
+	}
+
+	switch {
+	case c.User == "" && c.Password != "":
+		return c, errors.New("a password needs a user")
+	case strings.Contains(c.User, ":"):
+		return c, errors.New("a user's name cannot contain a colon")
+	case len(c.ACL) > 0:
+		c.ACL = slices.Clone(c.ACL)
+	case c.User != "":
+		c.ACL = zk.DigestACL(zk.PermAll, c.User, c.Password)
+	default:
+		c.ACL = zk.WorldACL(zk.PermAll)
+	}
+	if c.Dial == nil {
+		c.Dial = dialAny
+	}
+	return c, nil
+}
