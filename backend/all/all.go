@@ -4,7 +4,8 @@
 package all
 
 import (
-	_ "github.com/dsync-go/dsync/backend/etcd"   // etcd://
-	_ "github.com/dsync-go/dsync/backend/memory" // mem://
-	_ "github.com/dsync-go/dsync/backend/redis"  // redis:// rediss://
+	_ "github.com/dsync-go/dsync/backend/etcd"      // etcd://
+	_ "github.com/dsync-go/dsync/backend/memory"    // mem://
+	_ "github.com/dsync-go/dsync/backend/redis"     // redis:// rediss://
+	_ "github.com/dsync-go/dsync/backend/zookeeper" // zk://
 )

@@ -15,9 +15,9 @@ import (
 )
 
 // hedged makes a request that is safe to repeat, and repeats it while there is
-// no answer. The client takes its servers in turn, and goes on using one that
-// has hung for ten seconds and more: without this, each renewal of three
-// requests on three servers would meet it.
+// no good answer. The client takes its servers in turn, and goes on using one
+// that has hung or lost its leader: without this, each renewal of three requests
+// on three servers would meet it.
 func hedged[T any](ctx context.Context, b *Backend, request func(context.Context) (T, error)) (T, error) {
 	const most = 4
 	patience := 400 * time.Millisecond
@@ -35,8 +35,9 @@ func hedged[T any](ctx context.Context, b *Backend, request func(context.Context
 	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer cancel()
 
-	for sent := 0; ; sent++ {
+	for sent, failed := 0, 0; ; {
 		if sent < most {
+			sent++
 			running.Go(func() {
 				value, err := request(ctx)
 				answers <- answer{value, err}
@@ -44,7 +45,10 @@ func hedged[T any](ctx context.Context, b *Backend, request func(context.Context
 		}
 		select {
 		case a := <-answers:
-			return a.value, classify(a.err)
+			err := classify(a.err)
+			if failed++; err == nil || failed == most || ctx.Err() != nil || backend.IsPermanent(err) || errors.Is(err, backend.ErrExpired) {
+				return a.value, err
+			}
 		case <-time.After(patience):
 			// gRPC waits a second or more between dials by default, which
 			// would stretch a blip into a lost lease.

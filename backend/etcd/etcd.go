@@ -75,7 +75,10 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 		return nil, err
 	}
 	s.lease, err = hedged(ctx, b, func(ctx context.Context) (clientv3.LeaseID, error) {
-		native, err := concurrency.NewSession(b.client, concurrency.WithContext(ctx), concurrency.WithTTL(int(math.Ceil(cfg.TTL.Seconds()))))
+		lessor := clientv3.NewCtxClient(ctx)
+		lessor.Lease = clientv3.NewLease(b.client) // the client's own would keep goroutines running
+		defer lessor.Lease.Close()
+		native, err := concurrency.NewSession(lessor, concurrency.WithContext(ctx), concurrency.WithTTL(int(math.Ceil(cfg.TTL.Seconds()))))
 		if err != nil {
 			return 0, err
 		}
@@ -88,9 +91,8 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	if err != nil {
 		return nil, err
 	}
-	life, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	s.writes = batch.Batcher[write, written]{Width: 2, Size: maxBatch, Clash: clash, Run: s.commit, Life: life, Tasks: &s.tasks}
+	s.life, s.stop = context.WithCancel(clientv3.WithRequireLeader(context.Background()))
+	s.writes = batch.Batcher[write, written]{Width: 2, Size: maxBatch, Clash: clash, Run: s.commit, Life: s.life, Tasks: &s.tasks}
 	return s, nil
 }
 

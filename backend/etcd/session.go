@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -17,11 +18,14 @@ import (
 
 type session struct {
 	*Backend
-	cfg    backend.Config
-	lease  clientv3.LeaseID
-	writes batch.Batcher[write, written]
-	tasks  tasks.Group
-	stop   context.CancelFunc
+	cfg      backend.Config
+	lease    clientv3.LeaseID
+	writes   batch.Batcher[write, written]
+	tasks    tasks.Group
+	life     context.Context
+	stop     context.CancelFunc
+	stream   atomic.Pointer[keepAliveStream] // the last that answered, while not in use
+	anchored atomic.Bool                     // see anchor
 
 	mu       sync.Mutex           // guards the rest
 	blockers map[uint64]string    // what Enqueue saw, until Wait needs it
@@ -31,9 +35,7 @@ type session struct {
 // Renew makes three requests, however many claims the session has.
 func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
 	began := time.Now()
-	kept, err := hedged(ctx, s.Backend, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
-		return s.client.KeepAliveOnce(ctx, s.lease)
-	})
+	kept, err := hedged(ctx, s.Backend, s.keepAlive)
 	if err != nil {
 		return backend.Renewal{}, err
 	}
@@ -73,7 +75,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	}
 	// A keep-alive needs no quorum, so a leader that was deposed while it was
 	// paused still accepts one. A read does need it.
-	if term != kept.RaftTerm {
+	if term != kept.Header.GetRaftTerm() {
 		return backend.Renewal{}, errors.New("the cluster's leader changed during a renewal")
 	}
 

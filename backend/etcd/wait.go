@@ -19,6 +19,7 @@ func (s *session) takeBlocker(id uint64) string {
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	s.anchor()
 	p := place{blocker: s.takeBlocker(c.ID)}
 	for !p.granted {
 		var err error

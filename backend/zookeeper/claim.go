@@ -1,7 +1,6 @@
 package zookeeper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +54,8 @@ func (s *session) enqueue(c backend.Claim) (standing, error) {
 		return st, err
 	}
 	if c.Try {
-		return standing{}, cmp.Or(except(backend.ErrGone, s.delete(n)), backend.ErrBusy)
+		_ = s.delete(n) // if it fails, Renew reports the node
+		return standing{}, backend.ErrBusy
 	}
 	n.blocker = st.blocker
 	s.remember(n)

@@ -43,7 +43,7 @@ func (s *session) Describe(ctx context.Context) (backend.Info, error) {
 func (s *session) version(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	conn, err := s.config.connect(ctx, s.conn.Server())
+	conn, err := s.config.connect(ctx, s.conn.Server(), s.patience())
 	if err != nil {
 		return ""
 	}

@@ -15,8 +15,12 @@ import (
 )
 
 // connect makes a connection to one server, with TLS if that is configured.
-func (c *Config) connect(ctx context.Context, addr string) (net.Conn, error) {
-	conn, err := c.Dial(ctx, "tcp", addr)
+// The dial gets only a part of the time: one whose first packet was lost would
+// not send another for a second, and so outlast the blip that lost it.
+func (c *Config) connect(ctx context.Context, addr string, patience time.Duration) (net.Conn, error) {
+	dialing, cancel := context.WithTimeout(ctx, patience/4)
+	defer cancel()
+	conn, err := c.Dial(dialing, "tcp", addr)
 	if err != nil || c.TLS == nil {
 		return conn, err
 	}
@@ -58,7 +62,7 @@ func (l *link) dial(_, addr string, _ time.Duration) (net.Conn, error) {
 	began, patience := time.Now(), l.patience()
 	ctx, cancel := context.WithTimeout(l.life, patience)
 	defer cancel()
-	conn, err := l.config.connect(ctx, addr)
+	conn, err := l.config.connect(ctx, addr, patience)
 	if err != nil {
 		l.failed(addr, err)
 		return nil, err

@@ -175,6 +175,9 @@ func (s *session) makeQueue(queue string) error {
 func (s *session) delete(n node) error {
 	err := s.conn.Delete(n.path, anyVersion)
 	if except(zk.ErrNoNode, err) != nil {
+		// The delete may yet take effect, so the node must not be granted
+		// before find has settled that.
+		s.remember(node{Ref: backend.Ref{Key: n.Key, ID: n.ID}})
 		return err
 	}
 	s.forget(n)

@@ -1,0 +1,111 @@
+package zookeeper_test
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/backend/zookeeper"
+	"github.com/dsync-go/dsync/internal/faultproxy"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+// A deleteCutter breaks its connection just after sending a delete.
+type deleteCutter struct {
+	net.Conn
+	cuts *atomic.Int32
+}
+
+func (c deleteCutter) Write(p []byte) (int, error) {
+	const opDelete = 2 // follows the length and the request's number
+	if len(p) > 12 && binary.BigEndian.Uint32(p[8:]) == opDelete && c.cuts.Add(1) == 1 {
+		return len(p), c.Close()
+	}
+	return c.Conn.Write(p)
+}
+
+// Any other error invites a retry, whose grant the delete could overtake.
+func TestTryWhoseWithdrawalIsInDoubtIsBusy(t *testing.T) {
+	t.Parallel()
+	var cuts atomic.Int32
+	b, err := zookeeper.New(zookeeper.Config{
+		Servers: []string{testserver.ZooKeeper(t).Addr},
+		Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return deleteCutter{conn, &cuts}, err
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	s, err := b.Open(t.Context(), backend.Config{Namespace: "n", TTL: time.Minute, Log: func(string) {}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	for id, want := range []error{nil, backend.ErrBusy} {
+		_, _, err := s.Enqueue(t.Context(), backend.Claim{Ref: backend.Ref{Key: "k", ID: uint64(id + 1)}, Weight: 1, Limit: 1, Try: true})
+		if !errors.Is(err, want) {
+			t.Fatalf("got %v, want %v", err, want)
+		}
+	}
+	if cuts.Load() == 0 {
+		t.Error("no delete was cut")
+	}
+}
+
+// A dial that begins during an outage hangs, since its first packet is lost.
+func TestBlipThatSwallowsDialsLosesNothing(t *testing.T) {
+	t.Parallel()
+	const ttl, phases = 5 * time.Second, 60
+	addr := testserver.ZooKeeper(t).Addr
+	results := make(chan error)
+	for phase := range phases {
+		link := faultproxy.New()
+		defer link.Close()
+		var down atomic.Bool
+		b, err := zookeeper.New(zookeeper.Config{
+			Servers: []string{addr},
+			Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if down.Load() {
+					<-ctx.Done()
+					return nil, ctx.Err()
+				}
+				return link.Dial(ctx, network, addr)
+			},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer b.Close()
+		c, err := dsync.NewClient(b, dsync.WithTTL(ttl))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		go func() {
+			results <- dsync.NewRWMutex(c, "k").DoRead(t.Context(), func(context.Context, *dsync.Lease) error {
+				time.Sleep(ttl/4 + ttl/4*time.Duration(phase)/phases)
+				down.Store(true)
+				link.Drop()
+				time.Sleep(ttl/3 - 20*time.Millisecond)
+				down.Store(false)
+				link.Heal()
+				time.Sleep(ttl / 2)
+				return nil
+			})
+		}()
+	}
+	for range phases {
+		if err := <-results; err != nil {
+			t.Error(err)
+		}
+	}
+}
