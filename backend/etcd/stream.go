@@ -49,7 +49,7 @@ func (s *session) keepAlive(ctx context.Context) (_ *pb.LeaseKeepAliveResponse, 
 // anchor keeps the stream that watches share open between waits, by watching a
 // key that is never written.
 func (s *session) anchor() {
-	if s.anchored.CompareAndSwap(false, true) {
+	if s.client.Username != "" && s.anchored.CompareAndSwap(false, true) {
 		s.tasks.Go(func() {
 			defer s.anchored.Store(false)
 			for range s.client.Watch(s.life, s.root()) {

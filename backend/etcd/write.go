@@ -37,7 +37,8 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 	for i, w := range writes {
 		names[i] = s.name(w.Ref)
 		if w.remove {
-			ops[i] = clientv3.OpDelete(names[i])
+			ours := clientv3.Compare(clientv3.LeaseValue(names[i]), "=", s.lease)
+			ops[i] = clientv3.OpTxn([]clientv3.Cmp{ours}, []clientv3.Op{clientv3.OpDelete(names[i])}, nil)
 			continue
 		}
 		// A second put of one name keeps its place, so this is idempotent.
@@ -64,7 +65,7 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 	results := make([]written, len(writes))
 	for i, w := range writes {
 		if w.remove {
-			results[i].removed = resp.Responses[i].GetResponseDeleteRange().Deleted > 0
+			results[i].removed = resp.Responses[i].GetResponseTxn().Succeeded
 		} else {
 			results[i].place = s.locate(queues[w.Key], names[i])
 		}
