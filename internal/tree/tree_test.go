@@ -1,0 +1,42 @@
+package tree_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tree"
+)
+
+func FuzzEscape(f *testing.F) {
+	for _, key := range []string{"a", ".", "..", "a/b", "%2E", "%2f", "\x00\xff", "🔒"} {
+		f.Add(key)
+	}
+	f.Fuzz(func(t *testing.T, key string) {
+		segment := tree.Escape(key)
+		if back, ok := tree.Unescape(segment); key != "" && (!ok || back != key) {
+			t.Errorf("%q became %q, then %q", key, segment, back)
+		}
+		if segment == "." || segment == ".." || strings.ContainsFunc(segment, func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }) {
+			t.Errorf("%q became %q, which is no segment of a path", key, segment)
+		}
+		if other, ok := tree.Unescape(key); ok && tree.Escape(other) != key {
+			t.Errorf("segments %q and %q share a key", key, tree.Escape(other))
+		}
+	})
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, content := range []string{"", "dsync1 2 5 0 1 ab", "dsync1 0 0 0 0 ", "dsync1 1 9 0 9 a", "dsync2 1 9 0 0 "} {
+		f.Add(content)
+	}
+	f.Fuzz(func(t *testing.T, content string) {
+		if e, ours := tree.Decode(content); e.Weight < 1 || e.Limit < e.Weight || !ours && e.Limit != 1 {
+			t.Errorf("%q was read as %+v", content, e)
+		}
+		e, ours := tree.Decode(tree.Encode(backend.Claim{Weight: 2, Limit: 3, Value: content}, content+" "))
+		if !ours || e.Weight != 2 || e.Limit != 3 || e.Value != content || e.Owner != content+" " {
+			t.Errorf("a claim with value %q came back as %+v", content, e)
+		}
+	})
+}
