@@ -27,6 +27,8 @@ import (
 // a fresh one and returns its URL.
 var stores = map[string]func(*testing.T) string{
 	"redis": func(t *testing.T) string { return testserver.Redis(t).URL },
+	"etcd":  func(t *testing.T) string { return testserver.Etcd(t).URL },
+	"zk":    func(t *testing.T) string { return testserver.ZooKeeper(t).URL },
 }
 
 // patience bounds every wait, so that a hang fails with a message.

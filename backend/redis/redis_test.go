@@ -14,52 +14,13 @@ import (
 
 	"github.com/redis/rueidis"
 	"go.uber.org/goleak"
-	"go.uber.org/zap"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func open(t *testing.T, url string, opts ...dsync.ClientOption) *dsync.Client {
-	t.Helper()
-	c, err := dsync.Open(t.Context(), url, append([]dsync.ClientOption{dsync.WithLogger(zap.NewNop())}, opts...)...)
-	check(t, err)
-	t.Cleanup(func() { c.Close() })
-	return c
-}
-
-func lock(t *testing.T, c *dsync.Client, key string) *dsync.Lease {
-	t.Helper()
-	l, err := dsync.NewMutex(c, key).Acquire(t.Context())
-	check(t, err)
-	return l
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-func queued(t *testing.T, c *dsync.Client, key string, n int) {
-	t.Helper()
-	eventually(t, "the queue to fill", func() bool {
-		claims, err := c.Inspect(t.Context(), key)
-		return err == nil && len(claims) == n
-	})
-}
 
 // An admin sends raw commands to one server.
 type admin struct {
@@ -69,7 +30,7 @@ type admin struct {
 
 func newAdmin(t *testing.T, addr string) admin {
 	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true, PipelineMultiplex: -1})
-	check(t, err)
+	storetest.Check(t, err)
 	t.Cleanup(client.Close)
 	return admin{t, client}
 }
@@ -77,7 +38,7 @@ func newAdmin(t *testing.T, addr string) admin {
 func (a admin) do(words ...string) rueidis.RedisMessage {
 	a.t.Helper()
 	reply, err := a.client.Do(context.Background(), a.client.B().Arbitrary(words...).Build()).ToMessage()
-	check(a.t, err)
+	storetest.Check(a.t, err)
 	return reply
 }
 
@@ -97,11 +58,11 @@ func (a admin) scripts() int { return a.stat("cmdstat_evalsha:calls=") + a.stat(
 
 func TestUncontendedCycleIsTwoRequests(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL, dsync.WithTTL(time.Hour)), newAdmin(t, server.Addr)
-	check(t, lock(t, c, "k").Release()) // caches the scripts
+	c, a := storetest.Open(t, server.URL, dsync.WithTTL(time.Hour)), newAdmin(t, server.Addr)
+	storetest.Check(t, storetest.Lock(t, c, "k").Release()) // caches the scripts
 	a.do("CONFIG", "RESETSTAT")
 	for range 100 {
-		check(t, lock(t, c, "k").Release())
+		storetest.Check(t, storetest.Lock(t, c, "k").Release())
 	}
 	// Each INFO is one read too.
 	if got := a.stat("total_reads_processed:") - 1; got != 200 {
@@ -112,20 +73,20 @@ func TestUncontendedCycleIsTwoRequests(t *testing.T) {
 func TestPushCarriesTheGrant(t *testing.T) {
 	server := testserver.Redis(t)
 	a := newAdmin(t, server.Addr)
-	clients := []*dsync.Client{open(t, server.URL, dsync.WithTTL(time.Hour)), open(t, server.URL, dsync.WithTTL(time.Hour))}
-	l := lock(t, clients[0], "k")
+	clients := []*dsync.Client{storetest.Open(t, server.URL, dsync.WithTTL(time.Hour)), storetest.Open(t, server.URL, dsync.WithTTL(time.Hour))}
+	l := storetest.Lock(t, clients[0], "k")
 	pass := func(turn int) {
 		granted := make(chan *dsync.Lease)
 		go func() {
 			next, _ := dsync.NewMutex(clients[turn%2], "k").Acquire(t.Context())
 			granted <- next
 		}()
-		eventually(t, "the waiter", func() bool { // not by Inspect, which is a script
+		storetest.Eventually(t, "the waiter", func() bool { // not by Inspect, which is a script
 			reply := a.do("HLEN", "dsync:q:{k}")
 			fields, _ := reply.AsInt64()
 			return fields == 4 && a.stat("pubsub_channels:") >= min(turn, 2)
 		})
-		check(t, l.Release())
+		storetest.Check(t, l.Release())
 		l = <-granted
 	}
 	for turn := 1; turn <= 4; turn++ { // the first turns subscribe
@@ -139,29 +100,29 @@ func TestPushCarriesTheGrant(t *testing.T) {
 	if got := a.scripts() - before; got < 40 || got > 40+min(backstops, 10) {
 		t.Errorf("20 hand-overs made %d requests, want 40", got)
 	}
-	check(t, l.Release())
+	storetest.Check(t, l.Release())
 }
 
 func TestConnectionsStayBounded(t *testing.T) {
 	server := testserver.Redis(t)
-	holder, waiter := open(t, server.URL), open(t, server.URL)
+	holder, waiter := storetest.Open(t, server.URL), storetest.Open(t, server.URL)
 	var leases []*dsync.Lease
 	var wg sync.WaitGroup
 	for i := range 300 {
 		key := strconv.Itoa(i)
-		leases = append(leases, lock(t, holder, key))
+		leases = append(leases, storetest.Lock(t, holder, key))
 		wg.Go(func() {
 			if err := dsync.NewMutex(waiter, key).Do(t.Context(), func(context.Context, *dsync.Lease) error { return nil }); err != nil {
 				t.Error(err)
 			}
 		})
-		queued(t, holder, key, 2)
+		storetest.Queued(t, holder, key, 2)
 	}
 	if got := newAdmin(t, server.Addr).stat("connected_clients:") - 1; got != 2 {
 		t.Errorf("two clients contending for 300 keys have %d connections", got)
 	}
 	for _, l := range leases {
-		check(t, l.Release())
+		storetest.Check(t, l.Release())
 	}
 	wg.Wait()
 }
@@ -182,7 +143,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 			t.Errorf("Open(%s): %v; want a mention of %q and no password", url, err, want)
 		}
 	}
-	open(t, "REDIS://:right@"+addr+"/\n")
+	storetest.Open(t, "REDIS://:right@"+addr+"/\n")
 }
 
 func TestOpenGivesUpOnASilentServerWithItsContext(t *testing.T) {
@@ -198,7 +159,7 @@ func TestOpenGivesUpOnASilentServerWithItsContext(t *testing.T) {
 
 func TestForeignDataIsRefusedAndKept(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL), newAdmin(t, server.Addr)
+	c, a := storetest.Open(t, server.URL), newAdmin(t, server.Addr)
 	for _, plant := range [][]string{
 		{"SET", "dsync:q:{k}", "x"},
 		{"HSET", "dsync:q:{k}", "name", "x"},
@@ -219,28 +180,28 @@ func TestForeignDataIsRefusedAndKept(t *testing.T) {
 
 func TestFlushIsReportedAndTokensStillRise(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
-	l := lock(t, c, "k")
+	c, a := storetest.Open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
+	l := storetest.Lock(t, c, "k")
 	a.do("FLUSHALL")
 	a.do("SCRIPT", "FLUSH")
 	<-l.Context().Done()
 	if reply := a.do("DBSIZE"); !errors.Is(l.Release(), dsync.ErrLost) || !strings.Contains(reply.String(), `"Value":0`) {
 		t.Errorf("lease: %v; keys written back: %s", l.Err(), reply.String())
 	}
-	next := lock(t, c, "k")
+	next := storetest.Lock(t, c, "k")
 	if next.Token() <= l.Token() {
 		t.Errorf("token %d came after %d", next.Token(), l.Token())
 	}
-	check(t, next.Release())
+	storetest.Check(t, next.Release())
 }
 
 func TestTokensRiseWhileTheClockIsBehind(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL), newAdmin(t, server.Addr)
+	c, a := storetest.Open(t, server.URL), newAdmin(t, server.Addr)
 	ahead := time.Now().Add(time.Hour).UnixMicro()
 	a.do("HSET", "dsync:q:{k}", "h", fmt.Sprint("1 ", ahead))
-	l := lock(t, c, "k")
-	check(t, l.Release())
+	l := storetest.Lock(t, c, "k")
+	storetest.Check(t, l.Release())
 	reply := a.do("TTL", "dsync:q:{k}")
 	if kept, _ := reply.AsInt64(); l.Token() <= dsync.Token(ahead<<8) || kept < 3600 {
 		t.Errorf("token %d after sequence %d, remembered for %d s", l.Token(), ahead, kept)
@@ -249,18 +210,18 @@ func TestTokensRiseWhileTheClockIsBehind(t *testing.T) {
 
 func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
-	l := lock(t, c, "k")
+	c, a := storetest.Open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
+	l := storetest.Lock(t, c, "k")
 	a.do("CONFIG", "SET", "maxmemory", "1")
 	before := a.scripts()
-	eventually(t, "a TTL of renewals", func() bool { return a.scripts() > before+6 })
-	check(t, l.Release())
+	storetest.Eventually(t, "a TTL of renewals", func() bool { return a.scripts() > before+6 })
+	storetest.Check(t, l.Release())
 }
 
 func TestForeignKeyDoesNotTaintOthers(t *testing.T) {
 	server := testserver.Redis(t)
-	c, a := open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
-	l := lock(t, c, "good")
+	c, a := storetest.Open(t, server.URL, dsync.WithTTL(2*time.Second)), newAdmin(t, server.Addr)
+	l := storetest.Lock(t, c, "good")
 	a.do("SET", "dsync:q:{bad}", "x")
 	if _, err := dsync.NewMutex(c, "bad").Acquire(t.Context()); err == nil {
 		t.Fatal("a foreign key was granted")
@@ -269,16 +230,16 @@ func TestForeignKeyDoesNotTaintOthers(t *testing.T) {
 	if !errors.Is(err, dsync.ErrBusy) || errors.Is(err, dsync.ErrUnavailable) {
 		t.Errorf("got %v, want only ErrBusy", err)
 	}
-	check(t, l.Release())
+	storetest.Check(t, l.Release())
 }
 
 func TestCloseRacesWithRequests(t *testing.T) {
 	server := testserver.Redis(t)
 	for range 50 {
-		c := open(t, server.URL)
+		c := storetest.Open(t, server.URL)
 		var wg sync.WaitGroup
 		for i := range 20 {
-			l := lock(t, c, strconv.Itoa(i)+rand.Text())
+			l := storetest.Lock(t, c, strconv.Itoa(i)+rand.Text())
 			wg.Go(func() {
 				<-l.Context().Done()
 				if err := l.Release(); err != nil && !errors.Is(err, dsync.ErrClosed) {

@@ -40,10 +40,17 @@ func (c *Cluster) start(scheme string) {
 		s.launch()
 		addrs = append(addrs, s.Addr)
 	}
+	c.URL = scheme + "://" + strings.Join(addrs, ",")
+	c.AwaitReady()
+}
+
+// AwaitReady returns once every server serves as part of a quorum, as it soon
+// does after Heal.
+func (c *Cluster) AwaitReady() {
+	c.t.Helper()
 	for _, s := range c.Servers {
 		s.awaitReady()
 	}
-	c.URL = scheme + "://" + strings.Join(addrs, ",")
 }
 
 // Leader waits until exactly one of the servers that answer and are not

@@ -21,7 +21,7 @@ func TestIsolatedLeaderIsReplacedAndRejoins(t *testing.T) {
 				t.Error("the isolated server is still part of a quorum")
 			}
 			c.Heal()
-			await(t, "the old leader to rejoin", func() bool { return old.probe() == nil })
+			c.AwaitReady()
 
 			killed := c.Leader()
 			c.Servers[killed].Kill()

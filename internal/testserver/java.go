@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -16,12 +17,22 @@ var javaRuntime = program{name: "java", debian: "default-jdk-headless", env: "DS
 type Library struct {
 	debian string // the package that provides them
 	jars   []string
+	extra  []string // folders of classes
+}
+
+// With returns l with a folder of compiled classes added.
+func (l Library) With(dir string) Library {
+	l.extra = append(slices.Clip(l.extra), dir)
+	return l
 }
 
 // The libraries that [Java] can run programs with.
 var (
-	ZooKeeperLibrary = Library{"zookeeper", []string{"zookeeper", "slf4j-simple"}}
-	CuratorLibrary   = Library{"libcurator-recipes-java", []string{
+	// Debian's zookeeper.jar names what it needs, but for some parts of Netty that TLS uses.
+	ZooKeeperLibrary = Library{debian: "zookeeper", jars: []string{
+		"zookeeper", "slf4j-simple", "netty-codec", "netty-resolver", "netty-transport-native-unix-common",
+	}}
+	CuratorLibrary = Library{debian: "libcurator-recipes-java", jars: []string{
 		"curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-simple",
 	}}
 )
@@ -35,7 +46,7 @@ func Java(t T, lib Library, args ...string) *exec.Cmd {
 	if err != nil {
 		t.Fatalf("testserver: %v", err)
 	}
-	var classPath []string
+	classPath := slices.Clone(lib.extra)
 	for _, name := range lib.jars {
 		jar := filepath.Join(dir, name+".jar")
 		if _, err := os.Stat(jar); err != nil {

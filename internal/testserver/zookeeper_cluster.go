@@ -7,6 +7,7 @@ import (
 	"net"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // ZooKeeperCluster starts three ZooKeeper servers, each as [ZooKeeper] would.
@@ -19,7 +20,10 @@ func ZooKeeperCluster(t T, extraConfig ...string) *Cluster {
 	var bound, inbound [clusterSize]addrs
 	for i, link := range c.links {
 		bound[i] = addrs{loopback(FreePort(t)), loopback(FreePort(t))}
-		inbound[i] = addrs{link.Route(bound[i].quorum), link.Route(serveElectionRelay(t, bound[i].election))}
+		inbound[i] = addrs{
+			link.Route(serveRelay(t, func(io.Reader) (net.Conn, error) { return dialQuorum(bound[i].quorum) })),
+			link.Route(serveRelay(t, func(caller io.Reader) (net.Conn, error) { return dialElection(caller, bound[i].election) })),
+		}
 	}
 	for i, link := range c.links {
 		config := []string{"initLimit=25", "syncLimit=10"}
@@ -38,50 +42,69 @@ func ZooKeeperCluster(t T, extraConfig ...string) *Cluster {
 	return c
 }
 
-// serveElectionRelay returns the address of a relay to a server's election
-// port. A caller's greeting names the port it really listens on, and the server
-// would call back there, around the links. The relay turns the greeting into its
-// older form, the caller's ID alone, which the server looks up in its own
-// configuration.
-func serveElectionRelay(t T, addr string) string {
+// serveRelay returns the address of a relay that joins each caller to the
+// connection that dial makes for it, until either hangs up.
+func serveRelay(t T, dial func(caller io.Reader) (net.Conn, error)) string {
 	t.Helper()
 	listener := listen(t)
+	relay := func(caller net.Conn) {
+		defer caller.Close()
+		server, err := dial(caller)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() {
+			_, _ = io.Copy(caller, server)
+			caller.Close()
+		}()
+		_, _ = io.Copy(server, caller)
+	}
 	go func() {
 		for {
 			caller, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go relayElection(caller, addr)
+			go relay(caller)
 		}
 	}()
 	return listener.Addr().String()
 }
 
-// relayElection returns when either end hangs up.
-func relayElection(caller net.Conn, addr string) {
-	defer caller.Close()
+// dialQuorum retries as a follower would, had a link not accepted its call: a
+// new leader may open its port only after its followers have begun to dial.
+func dialQuorum(addr string) (net.Conn, error) {
+	for deadline := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
+		conn, err := net.Dial("tcp", addr)
+		if err == nil || time.Now().After(deadline) {
+			return conn, err
+		}
+	}
+}
+
+// dialElection passes on the caller's greeting in its older form, an ID alone,
+// which the server looks up in its own configuration. The newer form names the
+// port that the caller really listens on, and the server would call back there,
+// around the links.
+func dialElection(caller io.Reader, addr string) (net.Conn, error) {
 	var greeting struct {
 		Version, ID int64
 		AddrLen     int32
 	}
-	if binary.Read(caller, binary.BigEndian, &greeting) != nil {
-		return
+	if err := binary.Read(caller, binary.BigEndian, &greeting); err != nil {
+		return nil, err
 	}
 	if _, err := io.CopyN(io.Discard, caller, int64(greeting.AddrLen)); err != nil {
-		return
+		return nil, err
 	}
-	server, err := net.Dial("tcp", addr)
+	conn, err := net.Dial("tcp", addr)
 	if err != nil {
-		return
+		return nil, err
 	}
-	defer server.Close()
-	if binary.Write(server, binary.BigEndian, greeting.ID) != nil {
-		return
+	if err := binary.Write(conn, binary.BigEndian, greeting.ID); err != nil {
+		conn.Close()
+		return nil, err
 	}
-	go func() {
-		_, _ = io.Copy(caller, server)
-		caller.Close()
-	}()
-	_, _ = io.Copy(server, caller)
+	return conn, nil
 }

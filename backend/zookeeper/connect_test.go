@@ -1,0 +1,48 @@
+package zookeeper_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestDigestACLKeepsStrangersOut(t *testing.T) {
+	t.Parallel()
+	server := testserver.ZooKeeper(t)
+	url := "zk://app:" + storetest.Secret + "@" + server.Addr
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+
+	storetest.Refused(t, "zk://app:not-"+storetest.Secret+"@"+server.Addr, "password")
+	storetest.Refused(t, "zk://nobody:"+storetest.Secret+"@"+server.Addr, "password")
+	storetest.Refused(t, server.URL, "password")
+
+	owner, stranger := nativeClient(t, server), nativeClient(t, server)
+	storetest.Check(t, owner.AddAuth("digest", []byte("app:"+storetest.Secret)))
+	names, _, err := owner.Children("/dsync/k")
+	storetest.Check(t, err)
+	claim := "/dsync/k/" + names[0]
+	_, _, read := stranger.Get(claim)
+	_, join := stranger.Create("/dsync/k/lock-", nil, zk.FlagEphemeralSequential, zk.WorldACL(zk.PermAll))
+	for action, err := range map[string]error{"read": read, "join": join, "delete": stranger.Delete(claim, -1)} {
+		if !errors.Is(err, zk.ErrNoAuth) {
+			t.Errorf("a stranger's %s: %v, want ErrNoAuth", action, err)
+		}
+	}
+
+	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url))...)
+}
+
+func TestClientCertificates(t *testing.T) {
+	t.Parallel()
+	certs := testserver.NewCerts(t)
+	storetest.MutualTLS(t, testserver.ZooKeeperTLS(t, certs).URL, certs)
+}
+
+func TestUnreachableServer(t *testing.T) {
+	t.Parallel()
+	storetest.Unreachable(t, testserver.ZooKeeper(t))
+}
