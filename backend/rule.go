@@ -20,3 +20,16 @@ func Granted(queue []Entry) int {
 	}
 	return len(queue)
 }
+
+// Blocker returns the index of the nearest claim ahead of queue[i] that keeps
+// it out whatever the others do. Watching only that one spares a release from
+// waking every waiter. It returns -1 if there is none, and then any claim ahead
+// may admit queue[i] by leaving.
+func Blocker(queue []Entry, i int) int {
+	for j := i - 1; j >= 0; j-- {
+		if Granted([]Entry{queue[j], queue[i]}) < 2 {
+			return j
+		}
+	}
+	return -1
+}

@@ -97,7 +97,7 @@ func (s *session) locate(q *queue, name string) place {
 	}
 	p := place{seq: q.entries[i].Seq, granted: i < q.granted}
 	if !p.granted {
-		if j := tree.Blocker(q.entries, i); j >= 0 {
+		if j := backend.Blocker(q.entries, i); j >= 0 {
 			p.blocker = string(q.kvs[j].Key)
 		}
 	}

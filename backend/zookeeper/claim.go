@@ -10,7 +10,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/internal/tree"
 )
 
 // A standing is where a claim is in its queue.
@@ -96,7 +95,7 @@ func (s *session) standing(n node) (standing, error) {
 		entries[j] = backend.Entry{Weight: queue[j].weight, Limit: queue[j].limit}
 	}
 	st := standing{seq: n.Seq, granted: backend.Granted(entries) > i}
-	if j := tree.Blocker(entries, i); j >= 0 {
+	if j := backend.Blocker(entries, i); j >= 0 {
 		st.blocker = dir + queue[j].name
 	}
 	return st, nil

@@ -6,8 +6,6 @@ package tree
 import (
 	"net/url"
 	"strings"
-
-	"github.com/dsync-go/dsync/backend"
 )
 
 // Escape makes a key into one segment of a path, by percent-encoding all but
@@ -23,17 +21,4 @@ func Escape(key string) string {
 func Unescape(segment string) (key string, ok bool) {
 	key, err := url.PathUnescape(segment)
 	return key, err == nil && key != "" && Escape(key) == segment
-}
-
-// Blocker returns the index of the nearest claim ahead of queue[i] that keeps
-// it out whatever the others do. Watching only that one spares a release from
-// waking every waiter. It returns -1 if there is none, and then any claim ahead
-// may admit queue[i] by leaving.
-func Blocker(queue []backend.Entry, i int) int {
-	for j := i - 1; j >= 0; j-- {
-		if backend.Granted([]backend.Entry{queue[j], queue[i]}) < 2 {
-			return j
-		}
-	}
-	return -1
 }

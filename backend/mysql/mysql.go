@@ -1,0 +1,111 @@
+// Package mysql is the dsync backend for MySQL 8 and MariaDB 10.5 and later,
+// with a single primary.
+//
+// It registers the URL
+//
+//	mysql://user:password@host:3306/db?cacert=ca.pem&cert=c.pem&key=k.pem
+//
+// which also takes the options of github.com/go-sql-driver/mysql, such as
+// tls=true.
+//
+// Claims are rows, so a held lock pins no connection. The tables are created on
+// first use, or beforehand from [Schema]. MySQL has no notifications: waiters
+// poll, in one query for each client, at most 100 ms apart.
+//
+// Every promise holds while the database keeps what it committed.
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
+)
+
+//go:embed schema.sql
+var schema string
+
+// Schema returns the statements that create dsync's tables, for databases in
+// which the application may not.
+func Schema() string { return schema }
+
+// A Backend keeps queues in MySQL or MariaDB.
+type Backend struct {
+	runner sqlstore.Runner
+	owned  bool
+	store  *sqlstore.Store
+}
+
+// New returns a backend on a pool that the caller owns. Its connections must
+// have autocommit on, as they do by default.
+func New(db *sql.DB) *Backend {
+	b := &Backend{runner: sqlstore.Runner{DB: db}}
+	b.store = sqlstore.New(db, sqlstore.Dialect{
+		Name:       "MySQL",
+		Guarantees: []string{"Waiters poll, so a hand-over can take up to 100 ms."},
+		Version:    "SELECT VERSION()",
+		Settings: []sqlstore.Setting{
+			{Unsafe: "SELECT @@autocommit = 0", Warning: "autocommit is off: add autocommit=1 to the data source name.", Fatal: true},
+			{
+				Unsafe:  "SELECT @@innodb_flush_log_at_trx_commit <> 1",
+				Warning: "innodb_flush_log_at_trx_commit is not 1, so a crash can forget holders: set it to 1.",
+			},
+		},
+		Schema: schema,
+		// This is from before any lock wait, which only makes a session end
+		// earlier than it might, and never before its client expects.
+		Now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
+		// One statement locks the stripe, then takes a number, then commits.
+		Insert: sqlstore.InsertInto + `SELECT ?, ?, ?, ?, ?, ?, ?, ?, {now} FROM dsync_stripes WHERE stripe = ? FOR UPDATE
+			ON DUPLICATE KEY UPDATE since = since`,
+		Stripes:  256,
+		Delete:   sqlstore.DeleteClaim,
+		Width:    8,
+		Batch:    1,
+		Run:      b.runner.Run,
+		Classify: classify,
+	})
+	return b
+}
+
+// Open implements [backend.Backend].
+func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	return b.store.Open(ctx, cfg)
+}
+
+// Close frees the backend's prepared statements.
+func (b *Backend) Close() error {
+	if b.owned {
+		return b.runner.DB.Close()
+	}
+	return b.runner.Close()
+}
+
+// classify leaves deadlocks and lock timeouts unmarked, for the core to retry.
+func classify(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, mysql.ErrNoTLS) {
+		return backend.Permanent(fmt.Errorf("check the tls and cacert options: %w", err))
+	}
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		return err
+	}
+	switch state := string(refusal.SQLState[:]); {
+	case state == "42S02":
+		return backend.Permanent(fmt.Errorf("%w: %w", sqlstore.ErrNoTable, err))
+	case state == "28000":
+		return backend.Permanent(fmt.Errorf("check the MySQL user name and password: %w", err))
+	case refusal.Number == 1203 || refusal.Number == 1226 || refusal.Number == 1461: // limits, though of class 42
+		return err
+	case state[:2] == "42" || state == "3D000" || refusal.Number == 3159: // rights, database, TLS required
+		return backend.Permanent(err)
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
+	"github.com/dsync-go/dsync/internal/storeurl"
+)
+
+func init() { backend.Register("mysql", open) }
+
+func open(_ context.Context, url string) (backend.Backend, error) {
+	u, err := storeurl.Parse(url, "3306")
+	if err != nil {
+		return nil, err
+	}
+	if u.Path == "" || len(u.Hosts) > 1 {
+		return nil, fmt.Errorf("%w: name one host and a database, as in mysql://user:password@host:3306/db", backend.ErrBadURL)
+	}
+	query := u.Query()
+	ownTLS := query.Has("cacert") || query.Has("cert") || query.Has("key")
+	for _, name := range storeurl.TLSOptions {
+		if ownTLS {
+			query.Del(name)
+		}
+	}
+	query.Set("autocommit", "1")
+	config, err := mysql.ParseDSN("tcp(" + u.Host + ")/?" + query.Encode())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
+	}
+	if ownTLS {
+		if config.TLS, err = u.TLS(); err != nil {
+			return nil, err
+		}
+	}
+	config.User, config.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
+	config.Passwd, _ = u.User.Password()
+	config.Logger = &mysql.NopLogger{} // what it would log reaches the core as errors
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(sqlstore.PoolSize)
+	db.SetMaxIdleConns(sqlstore.PoolSize)
+	b := New(db)
+	b.owned = true
+	return b, nil
+}

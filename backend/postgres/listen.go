@@ -1,0 +1,60 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// listen uses a connection like the pool's but not from it, which may be small.
+func (b *Backend) listen(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error {
+	starting, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	var config *pgx.ConnConfig
+	if err := b.borrow(starting, func(conn *pgx.Conn) error { config = conn.Config(); return nil }); err != nil {
+		return err
+	}
+	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
+		digits, candidate := strings.CutSuffix(n.Payload, "c")
+		if seq, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			heard(seq, candidate)
+		}
+	}
+	conn, pooled, err := connect(starting, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	if pooled {
+		return errors.ErrUnsupported // LISTEN would succeed, and deliver nothing
+	}
+	if _, err := conn.Exec(starting, "LISTEN dsync").ReadAll(); err != nil {
+		return err
+	}
+	ready()
+	for {
+		if err := conn.WaitForNotification(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// connect also reports whether it has reached a pooler, which makes up the
+// process ID that it gives its clients.
+func connect(ctx context.Context, config *pgx.ConnConfig) (_ *pgconn.PgConn, pooled bool, _ error) {
+	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	if err != nil {
+		return nil, false, err
+	}
+	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
+	if err != nil {
+		conn.Close(ctx)
+		return nil, false, err
+	}
+	return conn, string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10), nil
+}

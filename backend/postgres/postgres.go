@@ -1,0 +1,88 @@
+// Package postgres is the dsync backend for PostgreSQL, on pgx.
+//
+// It registers the URLs postgres:// and postgresql://, with every option that
+// pgx reads, such as sslmode, sslrootcert and search_path:
+//
+//	postgres://user:password@host:5432/db?sslmode=verify-full
+//
+// Claims are rows, so a held lock pins no connection. The tables are created on
+// first use, or beforehand from [Schema]. A client that has had to wait keeps
+// one more connection, outside the pool, for LISTEN. Through a pooler such as
+// PgBouncer it polls instead.
+//
+// Every promise holds while the database keeps what it committed.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
+)
+
+//go:embed schema.sql
+var schema string
+
+// Schema returns the statements that create dsync's tables, for databases in
+// which the application may not.
+func Schema() string { return schema }
+
+// A Backend keeps queues in PostgreSQL.
+type Backend struct {
+	db    *sql.DB
+	owned bool
+	store *sqlstore.Store
+}
+
+// New returns a backend on a pool that the caller owns, which must come from
+// pgx's package stdlib. Behind a PgBouncer older than 1.21, give that pool
+// default_query_exec_mode=cache_describe.
+func New(db *sql.DB) *Backend {
+	b := &Backend{db: db}
+	b.store = sqlstore.New(db, sqlstore.Dialect{
+		Name:    "PostgreSQL",
+		Version: "SELECT current_setting('server_version')",
+		Settings: []sqlstore.Setting{
+			{Unsafe: "SELECT current_setting('fsync') = 'off'", Warning: "fsync is off, so a crash can forget holders: turn it on."},
+			{
+				Unsafe:  "SELECT current_setting('synchronous_commit') = 'off'",
+				Warning: "synchronous_commit is off, so a crash can forget holders: turn it on for dsync's user.",
+			},
+		},
+		Schema:   schema,
+		Now:      "(extract(epoch FROM clock_timestamp()) * 1000 - 0.5)::bigint", // now() is from before any lock wait
+		Numbered: true,
+		// A sequence ignores the order of commits; the lock makes the two agree.
+		Lock:     "SELECT pg_advisory_xact_lock(?)",
+		Insert:   sqlstore.InsertFirst,
+		Unsynced: "SELECT set_config('synchronous_commit', 'off', true)",
+		// Commits that notify take turns, so notify only if someone may listen.
+		// The subquery still sees the deleted row.
+		Delete: "WITH gone AS (" + sqlstore.DeleteClaim + ` RETURNING queue, seq, candidate)
+			SELECT CASE WHEN candidate OR (SELECT sum(weight) > min(weight_limit) FROM dsync_claims c WHERE c.queue = gone.queue)
+				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END
+			FROM gone`,
+		Announce: "SELECT pg_notify('dsync', '0c')",
+		Width:    2,
+		Batch:    128,
+		Listen:   b.listen,
+		Run:      b.run,
+		Classify: classify,
+	})
+	return b
+}
+
+// Open implements [backend.Backend].
+func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	return b.store.Open(ctx, cfg)
+}
+
+// Close implements [backend.Backend].
+func (b *Backend) Close() error {
+	if !b.owned {
+		return nil
+	}
+	return b.db.Close()
+}

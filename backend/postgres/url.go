@@ -1,0 +1,49 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
+	"github.com/dsync-go/dsync/internal/storeurl"
+)
+
+func init() {
+	backend.Register("postgres", open)
+	backend.Register("postgresql", open)
+}
+
+func open(ctx context.Context, url string) (backend.Backend, error) {
+	if _, err := storeurl.Parse(url, "5432"); err != nil {
+		return nil, err
+	}
+	path, query, _ := strings.Cut(url, "?")
+	if !strings.HasSuffix(path, "//") {
+		path = strings.TrimSuffix(path, "/")
+	}
+	config, err := pgx.ParseConfig(strings.TrimSuffix(path+"?"+query, "?"))
+	if err != nil { // its own text quotes the URL
+		return nil, fmt.Errorf("%w: %w", backend.ErrBadURL, cmp.Or(errors.Unwrap(err), errors.New("an option has a bad value")))
+	}
+	conn, pooled, err := connect(ctx, config)
+	if err != nil {
+		return nil, classify(err)
+	}
+	conn.Close(ctx)
+	if pooled && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // named statements need PgBouncer 1.21
+	}
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(sqlstore.PoolSize)
+	db.SetMaxIdleConns(sqlstore.PoolSize)
+	b := New(db)
+	b.owned = true
+	return b, nil
+}

@@ -1,0 +1,35 @@
+package sqlite_test
+
+import (
+	"database/sql"
+	"path/filepath"
+	"testing"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/backend/backendtest"
+)
+
+func TestConformance(t *testing.T) {
+	path := filepath.ToSlash(filepath.Join(t.TempDir(), "locks.db"))
+	raw, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(5000)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer raw.Close()
+	backendtest.Run(t, backendtest.Store{
+		Connect: func(t *testing.T, _ backendtest.Network) backend.Backend {
+			b, err := backend.Lookup("sqlite")(t.Context(), "sqlite:///"+path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return b
+		},
+		Residue: func(t *testing.T, namespace string) (n int) {
+			err := raw.QueryRow("SELECT COUNT(*) FROM dsync_claims WHERE queue > ? AND queue < ?", []byte(namespace+"/"), []byte(namespace+"0")).Scan(&n)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return n
+		},
+	})
+}

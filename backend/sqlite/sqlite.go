@@ -1,0 +1,121 @@
+// Package sqlite is the dsync backend for SQLite: exclusion between the
+// processes of one host, with no server and no cgo.
+//
+// It registers the URL sqlite:///abs/path.db, and creates the file, but not its
+// folder, on first use. The file must be on a local disk.
+//
+// Waiters poll, in one query for each client, at most 100 ms apart. SQLite has
+// one writer at a time, so a process that is paused in the middle of a write
+// holds up all others until it resumes or dies. They are told if that costs
+// them a lease.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
+)
+
+//go:embed schema.sql
+var schema string
+
+// Schema returns the statements that create dsync's tables.
+func Schema() string { return schema }
+
+// A Backend keeps queues in a SQLite file.
+type Backend struct {
+	runner sqlstore.Runner
+	owned  bool
+	store  *sqlstore.Store
+}
+
+// New returns a backend on a pool that the caller owns. The database should be
+// in WAL mode. A busy timeout is not needed, and a long one keeps calls from
+// returning when their context ends.
+func New(db *sql.DB) *Backend {
+	b := &Backend{runner: sqlstore.Runner{DB: db}}
+	b.store = sqlstore.New(db, sqlstore.Dialect{
+		Name:       "SQLite",
+		Guarantees: []string{"Locks cover this host only.", "Waiters poll, so a hand-over can take up to 100 ms."},
+		Version:    "SELECT sqlite_version()",
+		Settings: []sqlstore.Setting{{
+			Unsafe:  "SELECT synchronous < 2 FROM pragma_synchronous",
+			Warning: "synchronous is below FULL, so a power cut can take tokens back: set it to FULL.",
+		}},
+		Schema: schema,
+		Now:    "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+		// Every transaction starts with a write, and so is as BEGIN IMMEDIATE.
+		Insert:   sqlstore.InsertFirst,
+		Delete:   sqlstore.DeleteClaim,
+		Width:    1,
+		Batch:    64,
+		Run:      b.run,
+		Classify: classify,
+	})
+	return b
+}
+
+// Open implements [backend.Backend].
+func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	return b.store.Open(ctx, cfg)
+}
+
+// Close frees the backend's prepared statements.
+func (b *Backend) Close() error {
+	if b.owned {
+		return b.runner.DB.Close()
+	}
+	return b.runner.Close()
+}
+
+// run waits out other writers. SQLite's own busy timeout ignores the context,
+// and sleeps ever longer, so that those who have waited most wait most.
+func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) error {
+	for {
+		err := b.runner.Run(ctx, writes, nil)
+		if err == nil {
+			writes = nil
+			err = b.runner.Run(ctx, nil, reads)
+		}
+		if code(err) != sqlite3.SQLITE_BUSY {
+			return err
+		}
+		select {
+		case <-time.After(rand.N(2 * time.Millisecond)):
+		case <-ctx.Done():
+			return errors.New("another process keeps the file locked")
+		}
+	}
+}
+
+// code returns err's primary result code, or 0.
+func code(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff
+	}
+	return 0
+}
+
+func classify(err error) error {
+	if strings.Contains(err.Error(), "no such table") {
+		return backend.Permanent(fmt.Errorf("%w: %w", sqlstore.ErrNoTable, err))
+	}
+	switch code(err) {
+	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM:
+		return backend.Permanent(fmt.Errorf("check that the file's folder exists, and that both can be written: %w", err))
+	case sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR:
+		return backend.Permanent(err)
+	}
+	return err
+}

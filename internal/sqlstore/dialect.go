@@ -1,0 +1,119 @@
+package sqlstore
+
+import (
+	"context"
+	"strconv"
+	"strings"
+)
+
+// A Dialect is what one database does its own way. Its statements take
+// positional ? arguments, and may write {now} for the value of Now.
+type Dialect struct {
+	Name       string
+	Guarantees []string
+	Version    string // selects the server's version
+	Settings   []Setting
+
+	// Schema creates the tables, by statements that each end in ";\n". It must
+	// be safe to run twice and side by side, and fill dsync_format last.
+	Schema string
+
+	Now      string // the database's clock in Unix ms, whatever the time zone
+	Numbered bool   // arguments are written $1, $2 and so on
+
+	// Insert adds a claim, unless its session has one with that ID. Numbers
+	// for one queue must become visible in rising order. Its arguments are
+	// queue, session, id, weight, weight_limit, owner, value and candidate,
+	// followed, if there are Stripes, by the one that the queue belongs to.
+	Insert  string
+	Stripes uint64
+
+	// Delete removes the claim with the given session and ID.
+	Delete string
+
+	// Width is how many transactions of a session may run at once, and Batch
+	// how many claims each may add or remove.
+	Width, Batch int
+
+	// The rest are optional.
+	Lock     string // locks the queue with the given hash until the commit
+	Unsynced string // lets the transaction commit without waiting for the disk
+	Announce string // tells listeners that a candidate has come
+
+	// Listen calls ready once it is listening, and then heard for each claim
+	// that Delete removes from in front of a waiter, and each candidate that
+	// comes (with seq 0) or goes. It returns [errors.ErrUnsupported] if it can
+	// never hear anything.
+	Listen func(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error
+
+	// Run carries out writes in one transaction, and then reads. It must not
+	// hold a lock across a round trip, or one paused client would stop the rest.
+	Run func(ctx context.Context, writes, reads []Statement) error
+
+	// Classify marks the errors that trying again cannot mend, and wraps
+	// [ErrNoTable] around the error for a missing table.
+	Classify func(error) error
+}
+
+// A Setting is a way in which a server can be unsafe.
+type Setting struct {
+	Unsafe  string // selects true if it is
+	Warning string
+	Fatal   bool // nothing would work, so refuse to start
+}
+
+// A Statement is SQL with its arguments and a place for its results.
+type Statement struct {
+	SQL     string
+	Args    []any
+	Row     func(Scanner) error // if set, called for each row of the result
+	Changed *int64              // if set, takes the number of rows changed
+	schema  bool
+}
+
+// IsSchema reports whether writes are the statements of a Dialect's Schema,
+// which need not share a transaction.
+func IsSchema(writes []Statement) bool { return writes[0].schema }
+
+// A Scanner is one row of a result.
+type Scanner interface{ Scan(dest ...any) error }
+
+// into returns a Row that scans into dest.
+func into(dest ...any) func(Scanner) error {
+	return func(row Scanner) error { return row.Scan(dest...) }
+}
+
+// statement puts query into the dialect.
+func (s *Store) statement(query string, args ...any) Statement {
+	if text, ok := s.translated.Load(query); ok {
+		return Statement{SQL: text.(string), Args: args}
+	}
+	var text strings.Builder
+	for i, part := range strings.Split(strings.ReplaceAll(query, "{now}", s.dialect.Now), "?") {
+		if i > 0 && s.dialect.Numbered {
+			text.WriteString("$" + strconv.Itoa(i))
+		} else if i > 0 {
+			text.WriteByte('?')
+		}
+		text.WriteString(part)
+	}
+	s.translated.Store(query, text.String())
+	return Statement{SQL: text.String(), Args: args}
+}
+
+func (st Statement) rows(row func(Scanner) error) Statement {
+	st.Row = row
+	return st
+}
+
+func (st Statement) counted(changed *int64) Statement {
+	st.Changed = changed
+	return st
+}
+
+// Pieces of statements that the dialects share.
+const (
+	InsertInto  = "INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since) "
+	InsertFirst = InsertInto + "VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT (session, id) DO NOTHING"
+	DeleteClaim = "DELETE FROM dsync_claims WHERE session = ? AND id = ?"
+)

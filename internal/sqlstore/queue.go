@@ -1,0 +1,133 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+// A row is a claim as it is read to decide a grant.
+type row struct {
+	backend.Entry
+	session, id int64
+	remaining   int64 // ms until its session expires
+}
+
+// A snapshot is one read of some queues, by key.
+type snapshot map[string]*queue
+
+type queue struct {
+	rows    []row
+	entries []backend.Entry // in step with rows, once they are sorted
+	granted int
+}
+
+// selects returns the statements that read keys into snap: one, for all but
+// tens of thousands of keys. With details they read owners and values too.
+func (s *session) selects(keys []string, details bool, snap snapshot) (statements []Statement) {
+	columns := "c.queue, c.seq, c.weight, c.weight_limit, c.session, c.id, s.expires - {now}"
+	if details {
+		columns += ", c.owner, c.value, c.since"
+	}
+	scan := func(scanner Scanner) error {
+		var r row
+		var name, owner, value []byte
+		var since int64
+		dest := []any{&name, &r.Seq, &r.Weight, &r.Limit, &r.session, &r.id, &r.remaining, &owner, &value, &since}
+		if !details {
+			dest = dest[:7]
+		}
+		if err := scanner.Scan(dest...); err != nil {
+			return err
+		}
+		key := s.key(name)
+		if r.Weight < 1 || r.Limit < r.Weight {
+			return backend.Permanent(fmt.Errorf("row %d of dsync_claims has weight %d of %d: delete it", r.Seq, r.Weight, r.Limit))
+		}
+		r.Owner, r.Value, r.Since = string(owner), string(value), time.UnixMilli(since)
+		if snap[key] == nil {
+			snap[key] = new(queue)
+		}
+		snap[key].rows = append(snap[key].rows, r)
+		return nil
+	}
+	for chunk := range slices.Chunk(keys, 1<<14) {
+		// Repeating a key up to a power of two keeps the prepared statements few.
+		size := 1
+		for size < len(chunk) {
+			size *= 2
+		}
+		names := make([]any, size)
+		for i := range names {
+			names[i] = s.name(chunk[min(i, len(chunk)-1)])
+		}
+		statements = append(statements, s.statement(
+			"SELECT "+columns+" FROM dsync_claims c JOIN dsync_sessions s ON s.id = c.session WHERE c.queue IN (?"+strings.Repeat(", ?", size-1)+")",
+			names...).rows(scan))
+	}
+	return statements
+}
+
+// settle carries out writes, and then returns the queues of keys, having
+// reaped the expired sessions in them.
+func (s *session) settle(ctx context.Context, writes []Statement, keys []string, details bool) (snapshot, error) {
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	for ; ; writes = nil {
+		snap := make(snapshot, len(keys))
+		if err := s.run(ctx, writes, s.selects(keys, details, snap)); err != nil {
+			return nil, err
+		}
+		expired := make(map[int64]bool)
+		for _, q := range snap {
+			slices.SortFunc(q.rows, func(a, b row) int { return cmp.Compare(a.Seq, b.Seq) })
+			q.rows = slices.CompactFunc(q.rows, func(a, b row) bool { return a.Seq == b.Seq }) // a read may be repeated
+			q.entries = make([]backend.Entry, len(q.rows))
+			for i, r := range q.rows {
+				if q.entries[i] = r.Entry; r.remaining <= 0 {
+					expired[r.session] = true
+				}
+			}
+			q.granted = backend.Granted(q.entries)
+		}
+		if len(expired) == 0 {
+			return snap, nil
+		}
+		for id := range expired {
+			if err := s.reap(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// A place is where a claim stands in its queue.
+type place struct {
+	seq     int64 // 0 if it is not there
+	granted bool
+	index   int
+}
+
+func (s *session) locate(q *queue, id uint64) place {
+	if q != nil {
+		for i, r := range slices.Backward(q.rows) {
+			if r.session == s.id && r.id == int64(id) {
+				return place{seq: r.Seq, granted: i < q.granted, index: i}
+			}
+		}
+	}
+	return place{}
+}
+
+func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
+	snap, err := s.settle(ctx, nil, []string{key}, true)
+	if snap[key] == nil {
+		return nil, err
+	}
+	return snap[key].entries, nil
+}

@@ -1,0 +1,114 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync"
+)
+
+// A Runner runs statements through database/sql, and keeps them prepared.
+type Runner struct {
+	DB *sql.DB
+
+	mu       sync.Mutex // guards prepared
+	prepared map[string]*sql.Stmt
+}
+
+// Run is a [Dialect]'s Run, for one whose transactions have a single statement
+// or make no round trips.
+func (r *Runner) Run(ctx context.Context, writes, reads []Statement) error {
+	if len(writes) > 1 && !IsSchema(writes) {
+		if err := r.transact(ctx, writes); err != nil {
+			return err
+		}
+		writes = nil
+	}
+	for _, group := range [][]Statement{writes, reads} {
+		for _, st := range group {
+			stmt, err := r.prepare(ctx, st.SQL)
+			if err == nil {
+				err = execute(ctx, stmt, st)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Runner) transact(ctx context.Context, writes []Statement) (err error) {
+	stmts := make([]*sql.Stmt, len(writes))
+	for i, st := range writes { // first, since the transaction may take the only connection
+		if stmts[i], err = r.prepare(ctx, st.SQL); err != nil {
+			return err
+		}
+	}
+	tx, err := r.DB.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	for i, st := range writes {
+		if err := execute(ctx, tx.StmtContext(ctx, stmts[i]), st); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+func (r *Runner) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
+	r.mu.Lock()
+	stmt := r.prepared[query]
+	r.mu.Unlock()
+	if stmt != nil {
+		return stmt, nil
+	}
+	stmt, err := r.DB.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if first := r.prepared[query]; first != nil {
+		return first, stmt.Close()
+	}
+	if r.prepared == nil {
+		r.prepared = make(map[string]*sql.Stmt)
+	}
+	r.prepared[query] = stmt
+	return stmt, nil
+}
+
+func execute(ctx context.Context, stmt *sql.Stmt, st Statement) error {
+	if st.Row == nil {
+		result, err := stmt.ExecContext(ctx, st.Args...)
+		if err == nil && st.Changed != nil {
+			*st.Changed, err = result.RowsAffected()
+		}
+		return err
+	}
+	rows, err := stmt.QueryContext(ctx, st.Args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := st.Row(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Close frees the prepared statements.
+func (r *Runner) Close() (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, stmt := range r.prepared {
+		err = errors.Join(err, stmt.Close())
+	}
+	r.prepared = nil
+	return err
+}

@@ -1,0 +1,79 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"sync/atomic"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/batch"
+	"github.com/dsync-go/dsync/internal/tasks"
+)
+
+type session struct {
+	*Store
+	cfg    backend.Config
+	id     int64
+	writes batch.Batcher[write, place]
+	poller *poller
+
+	life  context.Context
+	stop  context.CancelFunc
+	tasks tasks.Group
+
+	renewals atomic.Int64 // attempts so far
+}
+
+// ttl is in ms, and one more since the database rounds its clock down.
+func (s *session) ttl() int64 { return s.cfg.TTL.Milliseconds() + 1 }
+
+// name returns what the tables call key's queue. It is bytes, so that no
+// collation applies, and a namespace has no slash.
+func (s *session) name(key string) []byte { return []byte(s.cfg.Namespace + "/" + key) }
+
+func (s *session) key(name []byte) string {
+	return string(name[min(len(name), len(s.cfg.Namespace)+1):])
+}
+
+func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, error) {
+	// Numbering the attempts keeps an old one, which read the clock before it
+	// waited for the row, from shortening what a newer one has promised.
+	attempt := s.renewals.Add(1)
+	renew := s.statement("UPDATE dsync_sessions SET expires = {now} + ?, renewals = ? WHERE id = ? AND renewals < ? AND expires > {now}",
+		s.ttl(), attempt, s.id, attempt)
+
+	var renewed bool
+	var live []backend.Ref
+	list := s.statement(`SELECT c.queue, c.id, c.seq FROM dsync_sessions s LEFT JOIN dsync_claims c ON c.session = s.id
+		WHERE s.id = ? AND s.renewals = ?`, s.id, attempt).rows(func(row Scanner) error {
+		var name []byte
+		var id, seq sql.NullInt64
+		err := row.Scan(&name, &id, &seq)
+		if renewed = true; err == nil && id.Valid {
+			live = append(live, backend.Ref{Key: s.key(name), ID: uint64(id.Int64), Seq: seq.Int64})
+		}
+		return err
+	})
+	if err := s.runNow(ctx, []Statement{renew}, []Statement{list}); err != nil {
+		return backend.Renewal{}, err
+	}
+	if !renewed {
+		return backend.Renewal{}, backend.ErrExpired
+	}
+	if attempt%sweepEvery == 2 {
+		s.tasks.Go(s.sweep)
+	}
+	return backend.Renewal{TTL: s.cfg.TTL, Live: live}, nil
+}
+
+func (s *session) Revoke(ctx context.Context) error {
+	if err := s.write(ctx, s.statement("DELETE FROM dsync_sessions WHERE id = ?", s.id)); err != nil {
+		return err
+	}
+	return s.dropClaims(ctx, s.id)
+}
+
+func (s *session) Close() {
+	s.stop()
+	s.tasks.Close()
+}

@@ -1,0 +1,132 @@
+// Package sqlstore is the backend that PostgreSQL, MySQL and SQLite share.
+//
+// A session is a row with an expiry, and a claim is a row that counts for as
+// long as its session's row exists. Nobody passes over a session because it
+// looks expired: they delete it first, and the row's lock decides between that
+// and a renewal. No connection is held between calls.
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/batch"
+)
+
+// Format is the version of the tables, kept in dsync_format.
+const Format = 1
+
+// PoolSize suits a pool that serves nothing but a Store.
+const PoolSize = 4
+
+// ErrNoTable reports that the tables have yet to be created.
+var ErrNoTable = errors.New("a table is missing")
+
+// A Store is a [backend.Backend], but for Close.
+type Store struct {
+	dialect    Dialect
+	translated sync.Map // from a query to its text in the dialect
+
+	// busy has an element for each call under way other than a renewal, and
+	// room for one less than the pool: so claims cannot starve renewals.
+	busy chan struct{}
+}
+
+// New returns a Store on the database that d.Run reaches through db.
+func New(db *sql.DB, d Dialect) *Store {
+	room := 8
+	if most := db.Stats().MaxOpenConnections; most > 0 {
+		room = max(1, min(room, most-1))
+	}
+	return &Store{dialect: d, busy: make(chan struct{}, room)}
+}
+
+// Open implements [backend.Backend].
+func (s *Store) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	if err := s.prepare(ctx); err != nil {
+		return nil, err
+	}
+	n := &session{Store: s, cfg: cfg, id: rand.Int64()}
+	open := s.statement("INSERT INTO dsync_sessions (id, expires, renewals) VALUES (?, {now} + ?, 0)", n.id, n.ttl())
+	if err := s.runNow(ctx, []Statement{open}, nil); err != nil {
+		return nil, err
+	}
+	n.life, n.stop = context.WithCancel(context.Background())
+	n.writes = batch.Batcher[write, place]{
+		Width: s.dialect.Width, Size: s.dialect.Batch, Run: n.commit, Life: n.life, Tasks: &n.tasks,
+		Clash: func(a, b write) bool { return a.ID == b.ID },
+	}
+	n.poller = newPoller(n)
+	return n, nil
+}
+
+// prepare checks the tables, and creates them only if it has to, so that a
+// user with no right to can run once someone else has.
+func (s *Store) prepare(ctx context.Context) error {
+	var format sql.NullInt64
+	check := s.statement("SELECT MAX(version) FROM dsync_format").rows(into(&format))
+	err := s.runNow(ctx, nil, []Statement{check})
+	if errors.Is(err, ErrNoTable) || err == nil && !format.Valid {
+		var ddl []Statement
+		for text := range strings.SplitSeq(strings.TrimSuffix(s.dialect.Schema, ";\n"), ";\n") {
+			ddl = append(ddl, Statement{SQL: text, schema: true})
+		}
+		if err = s.runNow(ctx, ddl, []Statement{check}); err != nil {
+			return fmt.Errorf("creating dsync's tables (an administrator can, from the backend's Schema): %w", err)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if format.Int64 != Format {
+		return backend.Permanent(fmt.Errorf("dsync's tables are in format %d, and this version knows format %d: upgrade it", format.Int64, Format))
+	}
+	fatal, err := s.unsafeSettings(ctx, true)
+	if err == nil && len(fatal) > 0 {
+		err = backend.Permanent(errors.New(fatal[0]))
+	}
+	return err
+}
+
+func (s *Store) unsafeSettings(ctx context.Context, fatal bool) (warnings []string, _ error) {
+	for _, setting := range s.dialect.Settings {
+		if setting.Fatal != fatal {
+			continue
+		}
+		var unsafe bool
+		if err := s.read(ctx, s.statement(setting.Unsafe).rows(into(&unsafe))); err != nil {
+			return nil, err
+		}
+		if unsafe {
+			warnings = append(warnings, setting.Warning)
+		}
+	}
+	return warnings, nil
+}
+
+func (s *Store) runNow(ctx context.Context, writes, reads []Statement) error {
+	if err := s.dialect.Run(ctx, writes, reads); err != nil {
+		return s.dialect.Classify(err)
+	}
+	return nil
+}
+
+func (s *Store) run(ctx context.Context, writes, reads []Statement) error {
+	select {
+	case s.busy <- struct{}{}:
+		defer func() { <-s.busy }()
+		return s.runNow(ctx, writes, reads)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Store) read(ctx context.Context, reads ...Statement) error { return s.run(ctx, nil, reads) }
+
+func (s *Store) write(ctx context.Context, w Statement) error { return s.run(ctx, []Statement{w}, nil) }
