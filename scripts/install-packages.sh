@@ -3,6 +3,7 @@
 # missing. Does nothing, and needs no privileges, when they are all present.
 set -eu
 
+PATH=$PATH:/usr/sbin
 missing=
 # need PROGRAM-OR-PATH PACKAGE...
 need() {
@@ -19,6 +20,10 @@ need gcc gcc libc6-dev # the race detector needs cgo
 need "${DSYNC_REDIS_SERVER:-redis-server}" redis-server
 need "${DSYNC_ETCD:-etcd}" etcd-server
 need etcdctl etcd-client
+need "${DSYNC_POSTGRES:-$(ls /usr/lib/postgresql/*/bin/postgres 2>/dev/null | tail -n 1 | grep . || echo postgres)}" postgresql
+need pgrep procps
+need "${DSYNC_PGBOUNCER:-pgbouncer}" pgbouncer
+need "${DSYNC_MYSQLD:-mariadbd}" mariadb-server
 need javac default-jdk-headless # some tests run Java programs from source
 need "${DSYNC_JARS:-/usr/share/java}/zookeeper.jar" zookeeper
 need "${DSYNC_JARS:-/usr/share/java}/curator-recipes.jar" libcurator-recipes-java

@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -42,6 +44,9 @@ type Server struct {
 
 	metrics func() (string, error) // lines of a name and a number; nil if it has none
 
+	crash os.Signal // ends it in place of os.Kill
+	forks bool      // it serves from child processes, which Pause must stop too
+
 	process *os.Process     // of the latest start
 	exited  <-chan struct{} // closed once process has been reaped
 }
@@ -61,7 +66,10 @@ func (s *Server) Kill() {
 	if !s.running() {
 		return
 	}
-	if err := s.process.Kill(); err != nil {
+	if s.forks && resumeSignal != nil {
+		s.Resume()
+	}
+	if err := s.process.Signal(cmp.Or(s.crash, os.Kill)); err != nil {
 		s.t.Logf("testserver: kill server on %s: %v", s.Addr, err)
 	}
 	<-s.exited
@@ -151,6 +159,16 @@ func (s *Server) signal(sig os.Signal) {
 	if err := s.process.Signal(sig); err != nil {
 		s.t.Fatalf("testserver: signal server on %s: %v", s.Addr, err)
 	}
+	if !s.forks {
+		return
+	}
+	children, _ := exec.Command("pgrep", "-P", strconv.Itoa(s.process.Pid)).Output() // fails if there are none
+	for field := range strings.FieldsSeq(string(children)) {
+		pid, _ := strconv.Atoi(field)
+		if child, err := os.FindProcess(pid); err == nil && pid > 0 {
+			_ = child.Signal(sig) // it may just have exited
+		}
+	}
 }
 
 func (s *Server) logPath() string { return filepath.Join(s.dir, "server.log") }
@@ -188,6 +206,9 @@ func (p program) find(t T) string {
 	t.Helper()
 	chosen := os.Getenv(p.env)
 	path, err := exec.LookPath(cmp.Or(chosen, p.name))
+	if err != nil && chosen == "" {
+		path, err = exec.LookPath("/usr/sbin/" + p.name) // on Debian, only in root's PATH
+	}
 	if err == nil {
 		path, err = filepath.Abs(path) // the server runs in another folder
 	}
