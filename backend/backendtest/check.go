@@ -178,3 +178,10 @@ func (e *env) refused(acquire acquirer, targets ...error) {
 	e.Helper()
 	e.is(receive(e, "a refusal", e.start(acquire)).err, targets...)
 }
+
+func (o outcome) String() string {
+	if o.err != nil {
+		return o.err.Error()
+	}
+	return "granted token " + o.lease.Token().String()
+}

@@ -88,7 +88,9 @@ func queue(batch *pgx.Batch, statements []sqlstore.Statement) {
 }
 
 func classify(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || strings.Contains(err.Error(), "server refused TLS") {
+	// The text lists every attempt, and by default one without TLS follows a
+	// refusal: only the last says why connecting failed.
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || strings.HasSuffix(err.Error(), "server refused TLS connection") {
 		return backend.Permanent(fmt.Errorf("check sslmode and sslrootcert: %w", err))
 	}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/backendtest"
+	"github.com/dsync-go/dsync/internal/storetest"
 )
 
 func TestConformance(t *testing.T) {
@@ -24,12 +25,6 @@ func TestConformance(t *testing.T) {
 			}
 			return b
 		},
-		Residue: func(t *testing.T, namespace string) (n int) {
-			err := raw.QueryRow("SELECT COUNT(*) FROM dsync_claims WHERE queue > ? AND queue < ?", []byte(namespace+"/"), []byte(namespace+"0")).Scan(&n)
-			if err != nil {
-				t.Fatal(err)
-			}
-			return n
-		},
+		Residue: storetest.SQLResidue(raw),
 	})
 }

@@ -1,0 +1,73 @@
+package mysql_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/mysql"
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestContendersInDifferentTimeZones(t *testing.T) {
+	server := testserver.MySQL(t, "--default-time-zone=+05:45")
+	zones := []string{"", "?time_zone=%27-08:00%27", "?time_zone=%27%2B13:00%27"}
+	storetest.Contenders(t, 100, func(i int) string { return server.URL + zones[i%len(zones)] })
+	db := server.DB(t)
+	storetest.SmallPool(t, db, mysql.New(db))
+}
+
+func TestTables(t *testing.T) {
+	t.Parallel()
+	server := testserver.MySQL(t)
+	storetest.SQLTables(t, server.URL, server.DB(t))
+}
+
+func TestWaitersShareOneQuery(t *testing.T) {
+	server := testserver.MySQL(t)
+	db, long := server.DB(t), dsync.WithTTL(time.Hour)
+	holder, rival := storetest.Open(t, server.URL, long), storetest.Open(t, server.URL, long)
+	var leases []*dsync.Lease
+	var waiters []*storetest.Waiter
+	for i := range 50 {
+		leases = append(leases, storetest.Lock(t, holder, strconv.Itoa(i)))
+		waiters = append(waiters, storetest.Line(t, strconv.Itoa(i), rival)...)
+	}
+	selects := func() (n int) {
+		storetest.Check(t, db.QueryRow("SHOW GLOBAL STATUS LIKE 'Com_select'").Scan(new(string), &n))
+		return n
+	}
+	storetest.Keeps(t, leases[0], time.Second/2) // for the back-off
+	before, began := selects(), time.Now()
+	storetest.Keeps(t, leases[0], time.Second)
+	if got := selects() - before; got < 1 || got > 2+int(time.Since(began)/(50*time.Millisecond)) {
+		t.Errorf("50 waiters made %d queries in %v", got, time.Since(began))
+	}
+	for i, l := range leases {
+		storetest.PassDown(t, l, waiters[i])
+	}
+}
+
+func TestUserWithOnlyDML(t *testing.T) {
+	t.Parallel()
+	certs := testserver.NewCerts(t)
+	server := testserver.MySQL(t)
+	server.Exec("CREATE USER app IDENTIFIED BY '"+storetest.Secret+"'", "GRANT SELECT, INSERT, UPDATE, DELETE ON dsync.* TO app")
+	url := fmt.Sprintf("MySQL://app:%s@%s/dsync/", storetest.Secret, server.Addr)
+	storetest.Refused(t, url, "Schema")
+	server.Exec(strings.Split(strings.TrimSuffix(mysql.Schema(), ";\n"), ";\n")...)
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url))...)
+
+	storetest.Refused(t, strings.Replace(url, "app:", "admin:", 1), "password")
+	storetest.Refused(t, strings.TrimSuffix(url, "dsync/"), "a database")
+	storetest.Refused(t, url+"?cacert="+certs.CA, "cacert")
+}

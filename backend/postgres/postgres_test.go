@@ -1,0 +1,79 @@
+package postgres_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/postgres"
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestContendersUnderHostileDefaults(t *testing.T) {
+	server := testserver.Postgres(t, "-c", "default_transaction_isolation=serializable", "-c", "timezone=Asia/Kathmandu")
+	zones := []string{"", "?timezone=America/Los_Angeles", "?timezone=Pacific/Kiritimati"}
+	storetest.Contenders(t, 100, func(i int) string { return server.URL + zones[i%len(zones)] })
+	db := server.DB(t)
+	storetest.SmallPool(t, db, postgres.New(db))
+}
+
+func TestThroughPgBouncer(t *testing.T) {
+	pooler := testserver.PgBouncer(t, testserver.Postgres(t))
+	storetest.Contenders(t, 20, func(int) string { return pooler.URL })
+	db := pooler.DB(t)
+	storetest.SmallPool(t, db, postgres.New(db))
+	storetest.Refused(t, strings.Replace(pooler.URL, testserver.SQLPassword, storetest.Secret, 1), "password")
+}
+
+func TestTables(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	storetest.SQLTables(t, server.URL, server.DB(t))
+}
+
+func TestWaitersAreWokenByNotification(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, "-c", "log_statement=all")
+	db := server.DB(t)
+	l := storetest.Lock(t, storetest.Open(t, server.URL), "k")
+	w := storetest.Line(t, "k", storetest.Open(t, server.URL))[0]
+	storetest.Eventually(t, "LISTEN", func() bool {
+		return storetest.Count(t, db, "SELECT COUNT(*) FROM pg_stat_activity WHERE query = 'LISTEN dsync' AND state = 'idle'") == 1
+	})
+	polls := func() int { return strings.Count(server.Log(), "c.queue IN") }
+	// The release comes just after a poll of the backstop, a second before the next.
+	storetest.Keeps(t, l, 200*time.Millisecond)
+	before, began := polls(), time.Now()
+	storetest.Eventually(t, "a poll", func() bool { return polls() > before })
+	if gap := time.Since(began); gap < 200*time.Millisecond {
+		t.Errorf("a waiter that listens polled after %v", gap)
+	}
+	began = time.Now()
+	storetest.PassDown(t, l, w)
+	if took := time.Since(began); took > 700*time.Millisecond {
+		t.Errorf("the waiter was woken after %v, and so by the backstop", took)
+	}
+}
+
+func TestUserWithOnlyDML(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	server.Exec("CREATE USER app PASSWORD '" + storetest.Secret + "'")
+	url := "POSTGRESQL://app:" + storetest.Secret + "@" + server.Addr + "/dsync/"
+	storetest.Refused(t, url, "Schema")
+	server.Exec(postgres.Schema(), "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app")
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url, dsync.WithOwner("second")))...)
+
+	storetest.Refused(t, strings.Replace(url, "app:", "admin:", 1), "password")
+	storetest.Refused(t, strings.Replace(url, "/dsync/", "/other", 1), "does not exist")
+	storetest.Refused(t, url+"?sslmode=sometimes&password="+storetest.Secret, "sslmode")
+	storetest.Refused(t, url+"?sslmode=require", "sslmode")
+	storetest.Unreachable(t, server.Server)
+}

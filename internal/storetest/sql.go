@@ -1,0 +1,163 @@
+package storetest
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
+)
+
+// Count returns the number that query selects.
+func Count(t *testing.T, db *sql.DB, query string, args ...any) (n int) {
+	t.Helper()
+	Check(t, db.QueryRowContext(context.Background(), query, args...).Scan(&n))
+	return n
+}
+
+// SQLResidue returns a conformance suite's Residue for the tables in db.
+func SQLResidue(db *sql.DB) func(*testing.T, string) int {
+	return func(t *testing.T, namespace string) (n int) {
+		rows, err := db.QueryContext(t.Context(), "SELECT queue FROM dsync_claims")
+		Check(t, err)
+		defer rows.Close()
+		for rows.Next() {
+			var name string
+			if Check(t, rows.Scan(&name)); strings.HasPrefix(name, namespace+"/") {
+				n++
+			}
+		}
+		Check(t, rows.Err())
+		return n
+	}
+}
+
+// On returns a quiet client of b.
+func On(t *testing.T, b backend.Backend, opts ...dsync.ClientOption) *dsync.Client {
+	t.Helper()
+	c, err := dsync.NewClient(b, append([]dsync.ClientOption{dsync.WithLogger(zap.NewNop())}, opts...)...)
+	Check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// SmallPool checks that 100 locks are held, and 100 more waited for and taken,
+// for longer than a TTL through a pool of two connections.
+func SmallPool(t *testing.T, db *sql.DB, b backend.Backend) {
+	const ttl = 2 * time.Second
+	db.SetMaxOpenConns(2)
+	holder, rival := On(t, b, dsync.WithTTL(ttl)), On(t, b, dsync.WithTTL(ttl))
+	var leases []*dsync.Lease
+	var waiters []*Waiter
+	for i := range 100 {
+		key := strconv.Itoa(i)
+		leases, waiters = append(leases, Lock(t, holder, key)), append(waiters, Wait(t, rival, key))
+	}
+	busy, stop := context.WithCancel(t.Context())
+	var churning sync.WaitGroup
+	for i := range 20 {
+		churning.Go(func() {
+			for m := dsync.NewMutex(holder, "churn"+strconv.Itoa(i)); busy.Err() == nil; {
+				if err := m.Do(t.Context(), func(context.Context, *dsync.Lease) error { return nil }); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	Keeps(t, leases[0], ttl*5/4)
+	stop()
+	churning.Wait()
+	for i, l := range leases {
+		PassDown(t, l, waiters[i])
+	}
+}
+
+// Contenders checks that n clients, which all open at once and so may race to
+// create the tables, count exactly under one key and see no error.
+func Contenders(t *testing.T, n int, url func(i int) string) {
+	var inside, count atomic.Int32
+	var running sync.WaitGroup
+	for i := range n {
+		running.Go(func() {
+			c, err := dsync.Open(t.Context(), url(i))
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer c.Close()
+			for range 2 {
+				err := dsync.NewMutex(c, "counter").Do(t.Context(), func(context.Context, *dsync.Lease) error {
+					if inside.Add(1) != 1 {
+						t.Error("two holders")
+					}
+					defer inside.Add(-1)
+					before := count.Load()
+					time.Sleep(time.Millisecond)
+					count.Store(before + 1)
+					return nil
+				})
+				if err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	running.Wait()
+	if got := int(count.Load()); got != 2*n {
+		t.Errorf("counted %d, want %d", got, 2*n)
+	}
+}
+
+// SQLTables checks what clients do with the tables at url, which db reaches too.
+func SQLTables(t *testing.T, url string, db *sql.DB) {
+	c := Open(t, url, dsync.WithTTL(2*time.Second))
+	exec := func(t *testing.T, statement string) {
+		_, err := db.Exec(statement)
+		Check(t, err)
+	}
+	t.Run("a deleted row is reported and not written back", func(t *testing.T) {
+		for _, table := range []string{"dsync_claims", "dsync_sessions"} {
+			l := Lock(t, c, "k")
+			exec(t, "DELETE FROM "+table)
+			Receive(t, "the holder to be told", l.Context().Done())
+			if err := l.Release(); !errors.Is(err, dsync.ErrLost) {
+				t.Errorf("Release: %v, want ErrLost", err)
+			}
+			Queued(t, c, "k", 0)
+		}
+	})
+	t.Run("clients clear dead rows on keys that nobody reads", func(t *testing.T) {
+		crashing := Open(t, url, dsync.WithTTL(time.Second), dsync.WithNamespace("crashing"))
+		Lock(t, crashing, "abandoned")
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		_ = crashing.Shutdown(ended)
+		Eventually(t, "the rows to go", func() bool {
+			return Count(t, db, "SELECT COUNT(*) FROM dsync_claims") == 0 && Count(t, db, "SELECT COUNT(*) FROM dsync_sessions") == 1
+		})
+	})
+	t.Run("the settings are safe", func(t *testing.T) {
+		b, err := backend.Lookup(url[:strings.Index(url, ":")])(t.Context(), url)
+		Check(t, err)
+		defer b.Close()
+		s, err := b.Open(t.Context(), backend.Config{Namespace: "n", TTL: time.Second, Log: func(string) {}})
+		Check(t, err)
+		defer s.Close()
+		if info, err := s.Describe(t.Context()); err != nil || info.Version == "" || len(info.Warnings) > 0 {
+			t.Errorf("Describe: %+v, %v", info, err)
+		}
+	})
+	t.Run("a newer format is refused", func(t *testing.T) {
+		exec(t, "UPDATE dsync_format SET version = 2")
+		Refused(t, url, "upgrade")
+	})
+}
