@@ -10,7 +10,7 @@
 //
 // Claims are rows, so a held lock pins no connection. The tables are created on
 // first use, or beforehand from [Schema]. MySQL has no notifications: waiters
-// poll, in one query for each client, at most 100 ms apart.
+// poll, in one query for each client, and the next in line at most 100 ms apart.
 //
 // Every promise holds while the database keeps what it committed.
 package mysql

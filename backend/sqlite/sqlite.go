@@ -4,7 +4,8 @@
 // It registers the URL sqlite:///abs/path.db, and creates the file, but not its
 // folder, on first use. The file must be on a local disk.
 //
-// Waiters poll, in one query for each client, at most 100 ms apart. SQLite has
+// Waiters poll, in one query for each client: the next in line at most 100 ms
+// apart. SQLite has
 // one writer at a time, so a process that is paused in the middle of a write
 // holds up all others until it resumes or dies. They are told if that costs
 // them a lease.
@@ -79,10 +80,9 @@ func (b *Backend) Close() error {
 	return b.runner.Close()
 }
 
-// run waits out other writers. SQLite's own busy timeout ignores the context,
-// and sleeps ever longer, so that those who have waited most wait most.
+// run waits out other writers. SQLite's own busy timeout ignores the context.
 func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) error {
-	for {
+	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
 		err := b.runner.Run(ctx, writes, nil)
 		if err == nil {
 			writes = nil
@@ -92,7 +92,7 @@ func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) e
 			return err
 		}
 		select {
-		case <-time.After(rand.N(2 * time.Millisecond)):
+		case <-time.After(rand.N(pause)):
 		case <-ctx.Done():
 			return errors.New("another process keeps the file locked")
 		}

@@ -38,8 +38,9 @@ func (p *poller) observe(in *interest, q *queue) {
 	}
 }
 
-// postpone works out when to read again for a waiter that is at index i of q.
-func (p *poller) postpone(in *interest, q *queue, i int) {
+// postpone works out when to read again for a waiter that is at index i of q,
+// which took so long to read.
+func (p *poller) postpone(in *interest, q *queue, i int, took time.Duration) {
 	ahead := q.rows[:i]
 	if j := backend.Blocker(q.entries, i); j >= 0 {
 		ahead = ahead[j : j+1]
@@ -62,7 +63,9 @@ func (p *poller) postpone(in *interest, q *queue, i int) {
 		in.mark, in.pause = int64(i), fastestPoll*time.Duration(1+i-q.granted)
 	}
 	in.pause = min(in.pause, slowestPoll)
-	in.hasten(in.pause)
+	// Each waiter leaves the database time for those ahead of it, or a long
+	// queue would keep it too busy to move.
+	in.hasten(max(in.pause, took*time.Duration(i-q.granted)))
 }
 
 // hasten makes the interest due within d.

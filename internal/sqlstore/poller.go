@@ -158,7 +158,9 @@ func (p *poller) poll(due []*interest) {
 		keys[i] = in.key
 	}
 	ctx, cancel := context.WithTimeout(s.life, max(s.cfg.TTL/4, backstop))
+	began := time.Now()
 	snap, err := s.settle(ctx, nil, keys, false)
+	took := time.Since(began)
 	cancel()
 
 	p.mu.Lock()
@@ -175,7 +177,7 @@ func (p *poller) poll(due []*interest) {
 		case at.granted:
 			p.end(in, at.seq, nil)
 		default:
-			p.postpone(in, q, at.index)
+			p.postpone(in, q, at.index, took)
 		}
 	}
 	p.missed = nil
