@@ -55,14 +55,17 @@ func New(db *sql.DB) *Backend {
 		Now:      "(extract(epoch FROM clock_timestamp()) * 1000 - 0.5)::bigint", // now() is from before any lock wait
 		Numbered: true,
 		// A sequence ignores the order of commits; the lock makes the two agree.
-		Lock:     "SELECT pg_advisory_xact_lock(?)",
-		Insert:   sqlstore.InsertFirst,
+		Lock: "SELECT pg_advisory_xact_lock(?)",
+		// A retry must write too, or its commit would not wait for a standby.
+		Insert:   sqlstore.InsertFirst + "UPDATE SET since = dsync_claims.since",
 		Unsynced: "SELECT set_config('synchronous_commit', 'off', true)",
 		// Commits that notify take turns, so notify only if someone may listen.
-		// The subquery still sees the deleted row.
+		// The subquery still sees the deleted row. A resignation waits for the
+		// disk after all, or a crash could show observers a former leader.
 		Delete: "WITH gone AS (" + sqlstore.DeleteClaim + ` RETURNING queue, seq, candidate)
 			SELECT CASE WHEN candidate OR (SELECT sum(weight) > min(weight_limit) FROM dsync_claims c WHERE c.queue = gone.queue)
-				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END
+				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END,
+				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END
 			FROM gone`,
 		Announce: "SELECT pg_notify('dsync', '0c')",
 		Width:    2,

@@ -35,6 +35,9 @@ func (b *Backend) borrow(ctx context.Context, f func(*pgx.Conn) error) error {
 // while the server waits for the client.
 func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) error {
 	return b.borrow(ctx, func(conn *pgx.Conn) error {
+		if err := keepAlive(ctx, conn.PgConn()); err != nil {
+			return err
+		}
 		err := send(ctx, conn, writes, reads)
 		if conn.PgConn().TxStatus() != 'I' && !conn.IsClosed() {
 			if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {
@@ -43,6 +46,20 @@ func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) e
 		}
 		return err
 	})
+}
+
+// keepAlive has the server notice within 7 s, not two hours, a client that has
+// vanished with a transaction half sent and its locks taken.
+func keepAlive(ctx context.Context, conn *pgconn.PgConn) error {
+	const done = "dsync.keepalive"
+	if conn.CustomData()[done] != nil {
+		return nil
+	}
+	_, err := conn.Exec(ctx, "SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 4").ReadAll()
+	if err == nil {
+		conn.CustomData()[done] = true
+	}
+	return err
 }
 
 func send(ctx context.Context, conn *pgx.Conn, writes, reads []sqlstore.Statement) error {

@@ -57,7 +57,7 @@ func New(db *sql.DB) *Backend {
 		Schema: schema,
 		Now:    "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
 		// Every transaction starts with a write, and so is as BEGIN IMMEDIATE.
-		Insert:   sqlstore.InsertFirst,
+		Insert:   sqlstore.InsertFirst + "NOTHING",
 		Delete:   sqlstore.DeleteClaim,
 		Width:    1,
 		Batch:    64,

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"math/bits"
 	"strconv"
 	"strings"
 )
@@ -101,6 +102,16 @@ func (s *Store) statement(query string, args ...any) Statement {
 	return Statement{SQL: text.String(), Args: args}
 }
 
+// inList returns "IN (?, ...)" and its arguments. Repeating the last up to a
+// power of two keeps the prepared statements few.
+func inList[T, Arg any](items []T, arg func(T) Arg) (string, []any) {
+	args := make([]any, 1<<bits.Len(uint(len(items)-1)))
+	for i := range args {
+		args[i] = arg(items[min(i, len(items)-1)])
+	}
+	return "IN (?" + strings.Repeat(", ?", len(args)-1) + ")", args
+}
+
 func (st Statement) rows(row func(Scanner) error) Statement {
 	st.Row = row
 	return st
@@ -114,6 +125,6 @@ func (st Statement) counted(changed *int64) Statement {
 // Pieces of statements that the dialects share.
 const (
 	InsertInto  = "INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since) "
-	InsertFirst = InsertInto + "VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT (session, id) DO NOTHING"
+	InsertFirst = InsertInto + "VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT (session, id) DO "
 	DeleteClaim = "DELETE FROM dsync_claims WHERE session = ? AND id = ?"
 )

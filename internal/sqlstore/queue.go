@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
@@ -57,18 +56,9 @@ func (s *session) selects(keys []string, details bool, snap snapshot) (statement
 		return nil
 	}
 	for chunk := range slices.Chunk(keys, 1<<14) {
-		// Repeating a key up to a power of two keeps the prepared statements few.
-		size := 1
-		for size < len(chunk) {
-			size *= 2
-		}
-		names := make([]any, size)
-		for i := range names {
-			names[i] = s.name(chunk[min(i, len(chunk)-1)])
-		}
+		list, names := inList(chunk, s.name)
 		statements = append(statements, s.statement(
-			"SELECT "+columns+" FROM dsync_claims c JOIN dsync_sessions s ON s.id = c.session WHERE c.queue IN (?"+strings.Repeat(", ?", size-1)+")",
-			names...).rows(scan))
+			"SELECT "+columns+" FROM dsync_claims c JOIN dsync_sessions s ON s.id = c.session WHERE c.queue "+list, names...).rows(scan))
 	}
 	return statements
 }
@@ -83,14 +73,14 @@ func (s *session) settle(ctx context.Context, writes []Statement, keys []string,
 		if err := s.run(ctx, writes, s.selects(keys, details, snap)); err != nil {
 			return nil, err
 		}
-		expired := make(map[int64]bool)
+		var expired []int64
 		for _, q := range snap {
 			slices.SortFunc(q.rows, func(a, b row) int { return cmp.Compare(a.Seq, b.Seq) })
 			q.rows = slices.CompactFunc(q.rows, func(a, b row) bool { return a.Seq == b.Seq }) // a read may be repeated
 			q.entries = make([]backend.Entry, len(q.rows))
 			for i, r := range q.rows {
 				if q.entries[i] = r.Entry; r.remaining <= 0 {
-					expired[r.session] = true
+					expired = append(expired, r.session)
 				}
 			}
 			q.granted = backend.Granted(q.entries)
@@ -98,10 +88,8 @@ func (s *session) settle(ctx context.Context, writes []Statement, keys []string,
 		if len(expired) == 0 {
 			return snap, nil
 		}
-		for id := range expired {
-			if err := s.reap(ctx, id); err != nil {
-				return nil, err
-			}
+		if err := s.reap(ctx, expired); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -2,23 +2,28 @@ package sqlstore
 
 import (
 	"context"
+	"slices"
 )
 
 // sweepEvery is how many renewals pass between a session's sweeps: a TTL.
 const sweepEvery = 4
 
-// reap ends a session if it has expired. Its claims stop counting at once.
-func (s *Store) reap(ctx context.Context, id int64) error {
-	if err := s.write(ctx, s.statement("DELETE FROM dsync_sessions WHERE id = ? AND expires <= {now}", id)); err != nil {
-		return err
+// reap ends those of the sessions that have expired, whose claims stop counting
+// at once, and then deletes the claims' rows.
+func (s *Store) reap(ctx context.Context, ids []int64) error {
+	slices.Sort(ids)
+	for chunk := range slices.Chunk(slices.Compact(ids), 1<<10) {
+		list, args := inList(chunk, func(id int64) int64 { return id })
+		err := s.write(ctx, s.statement("DELETE FROM dsync_sessions WHERE id "+list+" AND expires <= {now}", args...))
+		if err == nil {
+			err = s.write(ctx, s.statement("DELETE FROM dsync_claims WHERE session "+list+
+				" AND NOT EXISTS (SELECT 1 FROM dsync_sessions s WHERE s.id = dsync_claims.session)", args...))
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return s.dropClaims(ctx, id)
-}
-
-// dropClaims deletes the rows of a session's claims, if it has ended.
-func (s *Store) dropClaims(ctx context.Context, id int64) error {
-	return s.write(ctx, s.statement(
-		"DELETE FROM dsync_claims WHERE session = ? AND NOT EXISTS (SELECT 1 FROM dsync_sessions WHERE id = ?)", id, id))
+	return nil
 }
 
 // sweep clears what crashed clients have left on keys that nobody reads.
@@ -32,8 +37,8 @@ func (s *session) sweep() {
 		dead = append(dead, 0)
 		return row.Scan(&dead[len(dead)-1])
 	}))
-	for i := 0; err == nil && i < len(dead); i++ {
-		err = s.reap(ctx, dead[i])
+	if err == nil {
+		err = s.reap(ctx, dead)
 	}
 	if err != nil {
 		s.cfg.Log("sweeping dead rows: " + err.Error())

@@ -55,6 +55,9 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		return err
 	})
 	if err := s.runNow(ctx, []Statement{renew}, []Statement{list}); err != nil {
+		if ctx.Err() != nil {
+			s.weedPool()
+		}
 		return backend.Renewal{}, err
 	}
 	if !renewed {
@@ -66,11 +69,24 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 	return backend.Renewal{TTL: s.cfg.TTL, Live: live}, nil
 }
 
+// weedPool pings the idle connections, all at once, and so has the pool drop the
+// silent ones. A firewall forgets them together, and renewals that found out one
+// at a time would run out of attempts.
+func (s *session) weedPool() {
+	for range s.db.Stats().Idle {
+		s.tasks.Go(func() {
+			ctx, cancel := context.WithTimeout(s.life, s.cfg.TTL/10)
+			defer cancel()
+			_ = s.db.PingContext(ctx)
+		})
+	}
+}
+
 func (s *session) Revoke(ctx context.Context) error {
 	if err := s.write(ctx, s.statement("DELETE FROM dsync_sessions WHERE id = ?", s.id)); err != nil {
 		return err
 	}
-	return s.dropClaims(ctx, s.id)
+	return s.write(ctx, s.statement("DELETE FROM dsync_claims WHERE session = ?", s.id))
 }
 
 func (s *session) Close() {

@@ -30,6 +30,7 @@ var ErrNoTable = errors.New("a table is missing")
 
 // A Store is a [backend.Backend], but for Close.
 type Store struct {
+	db         *sql.DB
 	dialect    Dialect
 	translated sync.Map // from a query to its text in the dialect
 
@@ -44,7 +45,7 @@ func New(db *sql.DB, d Dialect) *Store {
 	if most := db.Stats().MaxOpenConnections; most > 0 {
 		room = max(1, min(room, most-1))
 	}
-	return &Store{dialect: d, busy: make(chan struct{}, room)}
+	return &Store{db: db, dialect: d, busy: make(chan struct{}, room)}
 }
 
 // Open implements [backend.Backend].

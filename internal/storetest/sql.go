@@ -145,8 +145,23 @@ func SQLTables(t *testing.T, url string, db *sql.DB) {
 			return Count(t, db, "SELECT COUNT(*) FROM dsync_claims") == 0 && Count(t, db, "SELECT COUNT(*) FROM dsync_sessions") == 1
 		})
 	})
+	t.Run("the claims of 5,000 crashed clients clear together", func(t *testing.T) {
+		l := Lock(t, c, "crowded")
+		var ids []string
+		for id := range 5000 {
+			ids = append(ids, "("+strconv.Itoa(id+1)+", 0, 0)")
+		}
+		exec(t, "INSERT INTO dsync_sessions VALUES "+strings.Join(ids, ", "))
+		exec(t, `INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since)
+			SELECT queue, s.id, 1, 1, 1, owner, value, candidate, since FROM dsync_claims, dsync_sessions s WHERE s.expires = 0`)
+		Check(t, l.Release())
+		l, err := dsync.NewMutex(c, "crowded").TryAcquire(t.Context())
+		Check(t, err)
+		Check(t, l.Release())
+	})
 	t.Run("the settings are safe", func(t *testing.T) {
-		b, err := backend.Lookup(url[:strings.Index(url, ":")])(t.Context(), url)
+		scheme, _, _ := strings.Cut(url, ":")
+		b, err := backend.Lookup(scheme)(t.Context(), url)
 		Check(t, err)
 		defer b.Close()
 		s, err := b.Open(t.Context(), backend.Config{Namespace: "n", TTL: time.Second, Log: func(string) {}})
