@@ -93,3 +93,6 @@ func writeShared(t T, path, content string) {
 		t.Fatalf("testserver: %v", err)
 	}
 }
+
+// Source returns the arguments of [sql.Open] that DB uses.
+func (d *Database) Source() (driver, dsn string) { return d.driver, d.dsn(d.Addr) }

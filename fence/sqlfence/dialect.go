@@ -1,0 +1,53 @@
+package sqlfence
+
+import _ "embed"
+
+// A Dialect is a kind of database.
+type Dialect int
+
+// The dialects. MySQL covers MariaDB.
+const (
+	Postgres Dialect = iota + 1
+	MySQL
+	SQLite
+)
+
+// Schema returns the statement that creates the table of fences, for databases
+// in which the application may not.
+func (d Dialect) Schema() string { return dialects[d].schema }
+
+type statements struct {
+	schema string
+	raise  string // also locks the row, even if it stays as it was
+	read   string
+	reread string // after raise; must not fall back on an older snapshot
+}
+
+var (
+	//go:embed postgres.sql
+	postgresSchema string
+	//go:embed mysql.sql
+	mysqlSchema string
+	//go:embed sqlite.sql
+	sqliteSchema string
+)
+
+const (
+	insert = "INSERT INTO dsync_fences (resource, token) VALUES "
+	read   = "SELECT token FROM dsync_fences WHERE resource = "
+)
+
+var dialects = map[Dialect]statements{
+	Postgres: {
+		schema: postgresSchema, read: read + "$1", reread: read + "$1",
+		raise: insert + "($1, $2) ON CONFLICT (resource) DO UPDATE SET token = GREATEST(dsync_fences.token, excluded.token)",
+	},
+	MySQL: {
+		schema: mysqlSchema, read: read + "?", reread: read + "? FOR UPDATE",
+		raise: insert + "(?, ?) ON DUPLICATE KEY UPDATE token = GREATEST(token, VALUES(token))",
+	},
+	SQLite: {
+		schema: sqliteSchema, read: read + "?", reread: read + "?",
+		raise: insert + "(?, ?) ON CONFLICT (resource) DO UPDATE SET token = max(token, excluded.token)",
+	},
+}
