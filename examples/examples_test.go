@@ -26,9 +26,12 @@ import (
 // stores lists those that processes can share, each with a function that starts
 // a fresh one and returns its URL.
 var stores = map[string]func(*testing.T) string{
-	"redis": func(t *testing.T) string { return testserver.Redis(t).URL },
-	"etcd":  func(t *testing.T) string { return testserver.Etcd(t).URL },
-	"zk":    func(t *testing.T) string { return testserver.ZooKeeper(t).URL },
+	"redis":    func(t *testing.T) string { return testserver.Redis(t).URL },
+	"etcd":     func(t *testing.T) string { return testserver.Etcd(t).URL },
+	"sqlite":   func(t *testing.T) string { return testserver.SQLite(t).URL },
+	"postgres": func(t *testing.T) string { return testserver.Postgres(t).URL },
+	"mysql":    func(t *testing.T) string { return testserver.MySQL(t).URL },
+	"zk":       func(t *testing.T) string { return testserver.ZooKeeper(t).URL },
 }
 
 // patience bounds every wait, so that a hang fails with a message.
@@ -45,6 +48,7 @@ func TestFlashSale(t *testing.T) {
 			expect(t, 1, `of 200, oversold [1-9]`, bin, append(args, "-unlocked")...)
 		})
 	}
+	t.Run("with no arguments", func(t *testing.T) { expect(t, 0, `(?m)^sold 1000 of 1000, oversold 0$`, bin) })
 	t.Run("memory", func(t *testing.T) { check(t, "mem://") })
 	for name, start := range stores {
 		t.Run(name, func(t *testing.T) { check(t, start(t)) })
@@ -54,16 +58,24 @@ func TestFlashSale(t *testing.T) {
 	})
 }
 
+func TestFencing(t *testing.T) {
+	expect(t, 0, `(?s)A writes 101.*deposit is lost.*A's write is refused.*balance is 110`, build(t, "fencing"))
+}
+
 func TestLeader(t *testing.T) {
 	bin := build(t, "leader")
 	t.Run("fails over by itself", func(t *testing.T) {
+		t.Setenv("TMPDIR", t.TempDir())
 		expect(t, 0, `(?s)( leads .* quits\n.*){3}`, bin)
 	})
 
 	const ttl = 3 * time.Second
 	for name, start := range stores {
-		t.Run(name+"/SIGKILL", func(t *testing.T) { failOver(t, bin, start(t), ttl, syscall.SIGKILL, ttl+time.Second) })
-		t.Run(name+"/SIGTERM", func(t *testing.T) { failOver(t, bin, start(t), ttl, syscall.SIGTERM, ttl/4) })
+		t.Run(name, func(t *testing.T) {
+			url := start(t)
+			t.Run("SIGTERM", func(t *testing.T) { failOver(t, bin, url, ttl, syscall.SIGTERM, ttl/4) })
+			t.Run("SIGKILL", func(t *testing.T) { failOver(t, bin, url, ttl, syscall.SIGKILL, ttl+time.Second) })
+		})
 	}
 }
 
@@ -89,6 +101,11 @@ func failOver(t *testing.T, bin, url string, ttl time.Duration, sig syscall.Sign
 	}
 	if after <= before {
 		t.Errorf("the token went from %d to %d", before, after)
+	}
+	if err := standby.process.Signal(syscall.SIGTERM); err != nil {
+		t.Fatal(err)
+	}
+	for standby.lines.Scan() { // until it has resigned and exited
 	}
 }
 

@@ -2,8 +2,8 @@
 // from a file, takes a payment and writes the stock back, which is correct only
 // under a lock.
 //
-//	go run ./examples/flashsale                                # buyers are goroutines
-//	go run ./examples/flashsale -store redis://127.0.0.1:6379  # buyers are processes
+//	go run ./examples/flashsale                                # processes that lock in a SQLite file
+//	go run ./examples/flashsale -store redis://127.0.0.1:6379  # or in any other store
 //	go run ./examples/flashsale -unlocked                      # oversells, and exits 1
 package main
 
@@ -26,7 +26,7 @@ import (
 )
 
 var (
-	store    = flag.String("store", "mem://", "`URL` of the lock store")
+	store    = flag.String("store", "", "`URL` of the lock store (default: a new SQLite file)")
 	procs    = flag.Int("procs", 4, "number of buyers: goroutines on mem://, otherwise processes")
 	stock    = flag.Int("stock", 1000, "items for sale")
 	payment  = flag.Duration("payment", time.Millisecond, "time between reading the stock and writing it")
@@ -100,7 +100,7 @@ func sell() error {
 // buy connects, calls awaitStart, and buys until the shelf is empty.
 func buy(s shelf, awaitStart func()) (bought int, err error) {
 	ctx := context.Background()
-	client, err := dsync.Open(ctx, *store)
+	client, err := dsync.Open(ctx, cmp.Or(*store, s.sqliteURL()))
 	if err != nil {
 		return 0, err
 	}

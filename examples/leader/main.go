@@ -7,7 +7,7 @@
 //
 // A lone worker leads until it is stopped. Run this in two terminals:
 //
-//	go run ./examples/leader -store redis://127.0.0.1:6379 -workers 1
+//	go run ./examples/leader -workers 1
 //
 // Stop the leader with Ctrl-C or SIGTERM and the other leads at once. After
 // kill -9 (a worker's name starts with its pid) it leads within about one TTL.
@@ -20,8 +20,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/url"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -31,10 +34,16 @@ import (
 )
 
 var (
-	store   = flag.String("store", "mem://", "`URL` of the lock store")
+	store   = flag.String("store", sqliteURL(), "`URL` of the lock store")
 	ttl     = flag.Duration("ttl", 3*time.Second, "how long a crashed leader keeps its place")
 	workers = flag.Int("workers", 3, "workers in this process; a lone one leads until stopped")
 )
+
+// sqliteURL names a file that all of this user's workers share.
+func sqliteURL() string {
+	file := filepath.Join(os.TempDir(), fmt.Sprint("dsync-leader-", os.Getuid(), ".db"))
+	return (&url.URL{Scheme: "sqlite", Path: "/" + strings.TrimPrefix(filepath.ToSlash(file), "/")}).String()
+}
 
 func main() {
 	log.SetFlags(0)
