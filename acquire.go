@@ -13,11 +13,19 @@ var (
 	shared    = shape{weight: 1, limit: backend.Unlimited}
 )
 
-// acquire is the one way to a lease, for every primitive.
+// acquire is obtain for a caller: checked, and reported to the hook.
 func (t *target) acquire(ctx context.Context, s shape) (*Lease, error) {
 	if err := t.check(); err != nil {
 		return nil, err
 	}
+	if h := &t.client.hook; h.Wait == nil && h.Hold == nil {
+		return t.obtain(ctx, s)
+	}
+	return t.observe(ctx, s, func() (*Lease, error) { return t.obtain(ctx, s) })
+}
+
+// obtain is the one way to a lease, for every primitive.
+func (t *target) obtain(ctx context.Context, s shape) (*Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, waitError(t.key, err, nil)
 	}
@@ -140,5 +148,5 @@ func (t *target) do(ctx context.Context, s shape, fn func(context.Context, *Leas
 	if err != nil {
 		return err
 	}
-	return joinErrors(l.run(ctx, fn))
+	return joinErrors(l.run(fn))
 }

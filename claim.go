@@ -166,3 +166,16 @@ func (cl *claim) lose(why error) {
 		})
 	}
 }
+
+// loseLeases is the function that [seam.Driver] is given.
+func (c *Client) loseLeases(key string, token int64) (seqs []int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, cl := range c.claims {
+		if cl.state == held && cl.Key == key && (token == 0 || cl.lease.token == Token(token)) {
+			cl.lose(errVanished)
+			seqs = append(seqs, cl.Seq)
+		}
+	}
+	return seqs
+}

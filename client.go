@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/seam"
 )
 
 // A Client is a process's connection to one namespace of a store. It keeps one
@@ -33,16 +34,17 @@ type Client struct {
 	// queue, waiter, claim and lease. It is never held while the store, the
 	// logger or the caller's code runs.
 	mu       sync.Mutex
-	queues   map[string]*queue // by key, for those with a waiter or a claim
-	claims   map[uint64]*claim // by ID, all that may be in the store
-	active   int               // claims not yet removed
-	drained  signal            // active has fallen to 0
-	lastID   uint64            // numbers waiters and claims in order of creation
-	session  *session          // nil while there is none
-	renewed  signal            // an attempt to renew has ended
-	renewing time.Time         // when the running attempt began, or zero
-	trouble  error             // why the last attempt failed, or nil
-	alarm    *time.Timer       // fires at the earliest deadline
+	queues   map[string]*queue  // by key, for those with a waiter or a claim
+	buckets  map[string]*bucket // by key, for those with a waiter for a slot
+	claims   map[uint64]*claim  // by ID, all that may be in the store
+	active   int                // claims not yet removed
+	drained  signal             // active has fallen to 0
+	lastID   uint64             // numbers waiters and claims in order of creation
+	session  *session           // nil while there is none
+	renewed  signal             // an attempt to renew has ended
+	renewing time.Time          // when the running attempt began, or zero
+	trouble  error              // why the last attempt failed, or nil
+	alarm    *time.Timer        // fires at the earliest deadline
 }
 
 func newClient(b backend.Backend, cfg clientConfig) *Client {
@@ -53,11 +55,15 @@ func newClient(b backend.Backend, cfg clientConfig) *Client {
 		enqueues:     make(slots, maxInFlight),
 		removals:     make(slots, maxInFlight),
 		queues:       make(map[string]*queue),
+		buckets:      make(map[string]*bucket),
 		claims:       make(map[uint64]*claim),
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
 	c.closing, c.refuse = context.WithCancel(context.Background())
 	c.patience.parent = c.life
+	if d, ok := b.(seam.Driver); ok {
+		d.Drive(c.loseLeases)
+	}
 	return c
 }
 
@@ -116,6 +122,12 @@ func (c *Client) Close() error {
 func (c *Client) halt(ctx context.Context) {
 	c.mu.Lock()
 	c.refuse()
+	for _, cl := range c.claims {
+		if cl.state == held && cl.lease.ended != nil {
+			ended := cl.lease.takeEnded()
+			c.spawn(func() { ended(ErrClosed) })
+		}
+	}
 	c.stop()
 	s, unused := c.session, c.active == 0
 	c.session = nil

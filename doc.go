@@ -1,5 +1,7 @@
 // Package dsync provides a mutex, a reader/writer mutex, a counting semaphore
-// and leader election that work across machines, with fencing tokens.
+// and leader election that work across machines, with fencing tokens. On
+// those it builds rate limits ([Limiter], [Gate]), jobs that run once ([Once],
+// [Periodic]) and locks on several keys ([MultiMutex]).
 //
 // [Open] a [Client] on a store, having imported that store's backend, and make
 // primitives from it. They are cheap values with nothing to close.

@@ -27,7 +27,7 @@ type Leader struct {
 // nothing to close.
 func NewElection(c *Client, key string, opts ...Option) *Election {
 	e := new(Election)
-	e.init(c, key, opts)
+	e.init(c, "election", key, opts)
 	return e
 }
 
@@ -51,7 +51,7 @@ func (e *Election) Run(ctx context.Context, value string, fn func(context.Contex
 		if err != nil {
 			return err
 		}
-		if result, fate := l.run(ctx, fn); !errors.Is(fate, ErrLost) {
+		if result, fate := l.run(fn); !errors.Is(fate, ErrLost) {
 			return result
 		}
 	}

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/dsync-go/dsync"
-	_ "github.com/dsync-go/dsync/backend/memory"
+	"github.com/dsync-go/dsync/backend/memory"
 )
 
 func ExampleMutex() {
@@ -119,4 +120,92 @@ func ExampleElection() {
 	// Output:
 	// node-1 leads
 	// nobody leads
+}
+
+// open returns a client for an example.
+func open() (context.Context, *dsync.Client) {
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	return context.Background(), client
+}
+
+func ExampleLimiter() {
+	ctx, client := open()
+	defer client.Close()
+
+	emails := dsync.NewLimiter(client, "emails/42", dsync.Rate{N: 1, Per: time.Hour, Burst: 2})
+	for range 3 {
+		err := emails.TryWait(ctx)
+		if limit, ok := errors.AsType[*dsync.RateError](err); ok {
+			fmt.Println("retry in", limit.RetryAfter.Round(time.Minute))
+		} else if err == nil {
+			fmt.Println("sent")
+		}
+	}
+	// Output:
+	// sent
+	// sent
+	// retry in 1h0m0s
+}
+
+func ExampleGate() {
+	ctx, client := open()
+	defer client.Close()
+
+	// At most 5 calls in flight and 100 a minute, across the whole fleet.
+	api := dsync.NewGate(client, "api/acme", 5, dsync.Rate{N: 100, Per: time.Minute})
+	fmt.Println(api.Do(ctx, func(context.Context, *dsync.Lease) error {
+		fmt.Println("calling")
+		return nil
+	}))
+	// Output:
+	// calling
+	// <nil>
+}
+
+func ExampleOnce() {
+	ctx, client := open()
+	defer client.Close()
+
+	for range 3 {
+		err := dsync.NewOnce(client, "migrations/7").Do(ctx, func(context.Context, *dsync.Lease) error {
+			fmt.Println("migrating")
+			return nil
+		})
+		if err != nil {
+			panic(err)
+		}
+	}
+	// Output: migrating
+}
+
+func ExamplePeriodic() {
+	ctx, client := open()
+	defer client.Close()
+
+	// Each replica's own scheduler calls this.
+	report := dsync.NewPeriodic(client, "reports/yearly", 365*24*time.Hour)
+	for range 2 {
+		fmt.Println(report.Do(ctx, func(context.Context, *dsync.Lease) error { return nil }))
+	}
+	// Output:
+	// true <nil>
+	// false <nil>
+}
+
+func ExampleMultiMutex() {
+	ctx, client := open()
+	defer client.Close()
+
+	balances := map[string]int{"alpha": 10, "beta": 0}
+	both := dsync.NewMultiMutex(client, []string{"beta", "alpha"})
+	err := both.Do(ctx, func(context.Context, map[string]*dsync.Lease) error {
+		balances["alpha"] -= 4
+		balances["beta"] += 4
+		return nil
+	})
+	fmt.Println(balances, err)
+	// Output: map[alpha:6 beta:4] <nil>
 }

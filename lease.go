@@ -25,6 +25,7 @@ type Lease struct {
 	ctx      context.Context // made on first use
 	cancel   context.CancelCauseFunc
 	stopWork context.CancelCauseFunc // ends the context of Do's function
+	ended    func(error)             // the hook's, until it is called
 	cause    error                   // why it ended; nil while held
 	lost     error                   // set if it was lost, even after Shutdown ended it
 	released bool
@@ -81,6 +82,14 @@ func (l *Lease) Release() error {
 	l.released = true
 	l.end(ErrReleased)
 	lost := l.lost
+	if l.ended != nil {
+		defer func() {
+			c.mu.Lock()
+			ended := l.takeEnded()
+			c.mu.Unlock()
+			ended(nil)
+		}()
+	}
 	if cl.state == held {
 		if q.handOff(cl) {
 			c.mu.Unlock()
@@ -123,26 +132,55 @@ func (l *Lease) Release() error {
 	return keyError(ErrUnavailable, l.key, err)
 }
 
-// run calls fn and releases l, even on a panic. fate is not nil if l did not
-// protect fn to the end.
-func (l *Lease) run(ctx context.Context, fn func(context.Context, *Lease) error) (result, fate error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	l.client.mu.Lock()
-	l.stopWork = cancel
-	if l.cause != nil {
-		cancel(l.cause)
-	}
-	l.client.mu.Unlock()
-
-	defer func() {
-		err := l.Release()
-		l.client.mu.Lock()
-		defer l.client.mu.Unlock()
-		if fate = l.lost; fate == nil && errors.Is(err, ErrClosed) {
-			fate = err
-		}
-	}()
+// run calls fn, with a context that ends with the acquire's or with l, and
+// releases l even on a panic. fate is not nil if l did not protect fn to the end.
+func (l *Lease) run(fn func(context.Context, *Lease) error) (result, fate error) {
+	ctx, cancel := context.WithCancelCause(l.values)
+	l.bind(cancel)
+	defer func() { fate = l.finish() }()
 	return fn(ctx, l), nil
+}
+
+// bind has the end of l call stop.
+func (l *Lease) bind(stop context.CancelCauseFunc) {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	if l.stopWork = stop; l.cause != nil {
+		stop(l.cause)
+	}
+}
+
+// finish releases l, and returns an error if it had not lasted until now.
+func (l *Lease) finish() error {
+	err := l.Release()
+	if lost := l.fate(); lost != nil || !errors.Is(err, ErrClosed) {
+		return lost
+	}
+	return err
+}
+
+// fate returns nil unless l has been lost.
+func (l *Lease) fate() error {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	l.checkDeadline()
+	return l.lost
+}
+
+// abandon releases l for a call that has failed, and waits only until ctx ends.
+func (l *Lease) abandon(ctx context.Context) {
+	c, done := l.client, make(chan struct{})
+	c.mu.Lock()
+	c.spawn(func() {
+		defer close(done)
+		_ = l.Release() // it protected nothing
+	})
+	c.mu.Unlock()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
 }
 
 // The methods below need the client's mutex held.
@@ -175,6 +213,10 @@ func (l *Lease) lose(why error) {
 		c.log.Error("dsync: lease lost", zap.String("key", l.key), zap.String("label", l.label),
 			zap.Stringer("token", l.token), zap.Error(why), zap.NamedError("renewal", trouble))
 	})
+	if l.ended != nil {
+		ended := l.takeEnded()
+		c.spawn(func() { ended(err) })
+	}
 	if c.onLost != nil {
 		go c.onLost(l, err) // not a task, so that it may call Close
 	}

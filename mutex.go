@@ -17,7 +17,7 @@ type Mutex struct{ locker }
 // close, so one can be made for each request.
 func NewMutex(c *Client, key string, opts ...Option) *Mutex {
 	m := new(Mutex)
-	m.init(c, key, opts)
+	m.init(c, "mutex", key, opts)
 	return m
 }
 

@@ -29,6 +29,7 @@ type clientConfig struct {
 	owner     string
 	log       *zap.Logger
 	onLost    func(*Lease, error)
+	hook      Hook
 }
 
 // WithTTL sets how long the client's claims outlive their last renewal: the
@@ -72,6 +73,11 @@ func WithOnLost(f func(*Lease, error)) ClientOption {
 	return func(c *clientConfig) { c.onLost = f }
 }
 
+// WithHook has the client report its waits, leases and failed renewals to h.
+func WithHook(h Hook) ClientOption {
+	return func(c *clientConfig) { c.hook = h }
+}
+
 func newClientConfig(opts []ClientOption) (clientConfig, error) {
 	host, _ := os.Hostname() // the pid alone will do
 	c := clientConfig{
@@ -107,7 +113,7 @@ type Option func(*target)
 // before they return [ErrBusy]. It does not bound the work, and Lock and RLock
 // ignore it. With d <= 0 they do not wait for a holder at all.
 func WithMaxWait(d time.Duration) Option {
-	return func(t *target) { t.maxWait, t.impatient = d, true }
+	return func(t *target) { t.maxWait, t.impatient = max(d, 0), true }
 }
 
 // WithLabel names a primitive in logs and metrics. Unlike its key, the label
@@ -116,10 +122,18 @@ func WithLabel(label string) Option {
 	return func(t *target) { t.label = label }
 }
 
+// WithRetention has a [Once] forget a success after d, which may be up to ten
+// years. The default, 0, is never. Other primitives ignore it.
+func WithRetention(d time.Duration) Option {
+	return func(t *target) { t.retention = d }
+}
+
 // A target is what every primitive is made of: a key on a client.
 type target struct {
 	client    *Client
+	primitive string
 	key       string
+	retention time.Duration
 	label     string
 	maxWait   time.Duration
 	impatient bool // maxWait is set
@@ -127,11 +141,18 @@ type target struct {
 	logOutages bool // the caller will never see an error
 }
 
-func (t *target) init(c *Client, key string, opts []Option) {
-	t.client, t.key = c, key
+func (t *target) init(c *Client, primitive, key string, opts []Option) {
+	t.client, t.primitive, t.key = c, primitive, key
 	for _, opt := range opts {
 		opt(t)
 	}
+}
+
+// spend takes the time since began off maxWait, in a copy of a primitive's target
+// that waits more than once, and reports whether any is left.
+func (t *target) spend(began time.Time) bool {
+	t.maxWait -= time.Since(began)
+	return !t.impatient || t.maxWait > 0
 }
 
 func (t *target) check() error {

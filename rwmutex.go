@@ -17,7 +17,7 @@ type RWMutex struct{ locker }
 // to close.
 func NewRWMutex(c *Client, key string, opts ...Option) *RWMutex {
 	rw := new(RWMutex)
-	rw.init(c, key, opts)
+	rw.init(c, "rwmutex", key, opts)
 	return rw
 }
 

@@ -21,7 +21,7 @@ type Semaphore struct {
 // I/O and there is nothing to close.
 func NewSemaphore(c *Client, key string, size int64, opts ...Option) *Semaphore {
 	s := &Semaphore{size: size}
-	s.init(c, key, opts)
+	s.init(c, "semaphore", key, opts)
 	return s
 }
 
@@ -43,7 +43,7 @@ func (s *Semaphore) Do(ctx context.Context, n int64, fn func(context.Context, *L
 	if err != nil {
 		return err
 	}
-	return joinErrors(l.run(ctx, fn))
+	return joinErrors(l.run(fn))
 }
 
 func (s *Semaphore) permits(ctx context.Context, want shape) (*Lease, error) {

@@ -52,12 +52,15 @@ func (c *Client) keepSession() {
 			retry, failing = newBackoff(c.ttl), false
 			continue
 		}
+		c.mu.Lock()
 		if !failing {
 			failing = true
-			c.mu.Lock()
 			c.spawn(func() { c.log.Warn("dsync: cannot renew the session; retrying", zap.Error(err)) })
-			c.mu.Unlock()
 		}
+		if c.hook.RenewalFailed != nil {
+			c.spawn(func() { c.hook.RenewalFailed(err) })
+		}
+		c.mu.Unlock()
 		if time.Since(began) < retry.most { // an attempt that timed out has waited enough
 			retry.wait(c.life)
 		}

@@ -43,6 +43,8 @@ type Config struct {
 // marked [Permanent]. After an error, a call's effect is unknown, and may even
 // be yet to come. Any method may return [ErrExpired].
 type Session interface {
+	Cells
+
 	// Renew keeps the session and its claims alive, and reports which claims
 	// it has. claims lists every claim that may be in the store, for stores
 	// that have no sessions of their own; it includes some that have not

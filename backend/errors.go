@@ -13,6 +13,9 @@ var (
 	// all its claims. The client opens another.
 	ErrExpired = errors.New("the session has expired")
 
+	// ErrConflict reports that a cell did not hold the value expected.
+	ErrConflict = errors.New("the cell has changed")
+
 	// ErrBadURL is wrapped by an [Opener] that finds a fault in its URL.
 	ErrBadURL = errors.New("bad URL")
 )

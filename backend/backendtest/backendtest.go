@@ -52,12 +52,12 @@ type Store struct {
 	// them in no particular order.
 	Unordered bool
 
-	// Uncounted says that semaphores of a size above 1 fail with
+	// Uncounted says that cells, and semaphores of a size above 1, fail with
 	// [errors.ErrUnsupported].
 	Uncounted bool
 
 	// Residue, if set, counts the items of raw state that the store has for
-	// keys and claims of the namespace. It leaves out what is kept once for
+	// keys, claims and cells of the namespace. It leaves out what is kept once for
 	// each namespace or session.
 	Residue func(t *testing.T, namespace string) int
 
@@ -104,7 +104,7 @@ func Run(t *testing.T, s Store) {
 	for _, part := range []suite{
 		sessionTests, expiryTests, modelTests, exclusionTests, lossTests, blipTests, fencingTests,
 		orphanTests, fairnessTests, contextTests, releaseTests, doTests, syncTests, electionTests,
-		shutdownTests, evictTests, keyTests,
+		shutdownTests, evictTests, keyTests, cellTests, rateTests, onceTests, multiTests,
 	} {
 		all.quick = slices.Concat(all.quick, part.quick)
 		all.heavy = slices.Concat(all.heavy, part.heavy)

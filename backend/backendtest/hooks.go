@@ -24,6 +24,8 @@ const (
 	opWatch    op = "Watch"
 	opKeys     op = "Keys"
 	opDescribe op = "Describe"
+	opLoad     op = "Load"
+	opSwap     op = "Swap"
 	opRevoke   op = "Revoke"
 )
 
@@ -230,4 +232,12 @@ func (s hookedSession) Describe(ctx context.Context) (backend.Info, error) {
 
 func (s hookedSession) Revoke(ctx context.Context) error {
 	return callVoid(ctx, s.p, opRevoke, s.Session.Revoke)
+}
+
+func (s hookedSession) Load(ctx context.Context, name string) (backend.Cell, error) {
+	return call(ctx, s.p, opLoad, func(ctx context.Context) (backend.Cell, error) { return s.Session.Load(ctx, name) })
+}
+
+func (s hookedSession) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
+	return callVoid(ctx, s.p, opSwap, func(ctx context.Context) error { return s.Session.Swap(ctx, name, from, to, keep) })
 }

@@ -217,9 +217,8 @@ func keysUsedOnceLeaveNoState(e *env) {
 	const workers = 32
 	e.ttl = blipTTL // a store may keep a key's state for a TTL
 	c := e.client()
-	residue := func() int { return e.store.Residue(e.T, e.namespace) }
 	first := e.hold(c.mutex().Acquire)
-	if e.store.Residue != nil && residue() == 0 {
+	if e.store.Residue != nil && e.store.Residue(e.T, e.namespace) == 0 {
 		e.Fatal("Residue does not count a key that is held")
 	}
 	e.ok(first.Release())
@@ -237,16 +236,18 @@ func keysUsedOnceLeaveNoState(e *env) {
 		return nil
 	})
 	e.lists(c, "")
-	e.idle()
-	if e.store.Residue != nil {
-		// Counting can be costly, and other tests are watching the clock by now.
-		for start := time.Now(); ; time.Sleep(promptly) {
-			n := residue()
-			if n == 0 {
-				break
-			}
-			e.since(start, patience, fmt.Sprintf("clearing the state, of which %d items remain,", n))
-		}
-	}
+	e.leavesNoState()
 	e.rises(first.Token(), e.hold(e.client().mutex().Acquire).Token())
+}
+
+func (e *env) leavesNoState() {
+	e.idle()
+	// Counting can be costly, and other tests are watching the clock by now.
+	for start := time.Now(); e.store.Residue != nil; time.Sleep(promptly) {
+		n := e.store.Residue(e.T, e.namespace)
+		if n == 0 {
+			return
+		}
+		e.since(start, patience, fmt.Sprintf("clearing the state, of which %d items remain,", n))
+	}
 }

@@ -29,6 +29,7 @@ type session struct {
 
 	mu       sync.Mutex           // guards the rest
 	blockers map[uint64]string    // what Enqueue saw, until Wait needs it
+	keepers  [64]keeper           // by the bit length of a retention in seconds
 	suspects map[uint64]time.Time // claims whose Enqueue has failed, and when last heard of
 }
 

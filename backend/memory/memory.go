@@ -36,14 +36,15 @@ func init() {
 
 // A Backend is a store in memory. Clients that share it contend for its keys.
 type Backend struct {
-	mu      sync.Mutex // guards the rest, and all sessions, queues and claims
+	mu      sync.Mutex // guards the rest, and all sessions, queues, claims and cells
 	queues  map[name]*queue
+	cells   map[name]*cell
 	lastSeq int64
 }
 
 // New returns an empty store.
 func New() *Backend {
-	return &Backend{queues: make(map[name]*queue)}
+	return &Backend{queues: make(map[name]*queue), cells: make(map[name]*cell)}
 }
 
 // Open implements [backend.Backend].

@@ -65,12 +65,13 @@ func New(db *sql.DB) *Backend {
 		// One statement locks the stripe, then takes a number, then commits.
 		Insert: sqlstore.InsertInto + `SELECT ?, ?, ?, ?, ?, ?, ?, ?, {now} FROM dsync_stripes WHERE stripe = ? FOR UPDATE
 			ON DUPLICATE KEY UPDATE since = since`,
-		Stripes:  256,
-		Delete:   sqlstore.DeleteClaim,
-		Width:    8,
-		Batch:    1,
-		Run:      b.runner.Run,
-		Classify: classify,
+		Stripes:    256,
+		InsertCell: "INSERT IGNORE " + sqlstore.IntoCells,
+		Delete:     sqlstore.DeleteClaim,
+		Width:      8,
+		Batch:      1,
+		Run:        b.runner.Run,
+		Classify:   classify,
 	})
 	return b
 }

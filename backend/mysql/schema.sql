@@ -28,5 +28,11 @@ CREATE TABLE IF NOT EXISTS dsync_stripes (stripe INTEGER PRIMARY KEY) ENGINE = I
 INSERT IGNORE INTO dsync_stripes
     WITH RECURSIVE counter (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counter WHERE n < 255)
     SELECT n FROM counter;
+CREATE TABLE IF NOT EXISTS dsync_cells (
+    name    VARBINARY(641) PRIMARY KEY, -- <namespace>/<name>
+    value   VARBINARY(128) NOT NULL,
+    expires BIGINT         NOT NULL,
+    KEY (expires)
+) ENGINE = InnoDB;
 CREATE TABLE IF NOT EXISTS dsync_format (version INTEGER PRIMARY KEY) ENGINE = InnoDB;
 INSERT IGNORE INTO dsync_format VALUES (1);

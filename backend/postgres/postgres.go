@@ -67,12 +67,13 @@ func New(db *sql.DB) *Backend {
 				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END,
 				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END
 			FROM gone`,
-		Announce: "SELECT pg_notify('dsync', '0c')",
-		Width:    2,
-		Batch:    128,
-		Listen:   b.listen,
-		Run:      b.run,
-		Classify: classify,
+		InsertCell: "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
+		Announce:   "SELECT pg_notify('dsync', '0c')",
+		Width:      2,
+		Batch:      128,
+		Listen:     b.listen,
+		Run:        b.run,
+		Classify:   classify,
 	})
 	return b
 }

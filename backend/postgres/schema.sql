@@ -24,5 +24,11 @@ CREATE TABLE IF NOT EXISTS dsync_claims (
     PRIMARY KEY (queue, seq),
     UNIQUE (session, id)
 );
+CREATE TABLE IF NOT EXISTS dsync_cells (
+    name    BYTEA  PRIMARY KEY, -- <namespace>/<name>
+    value   BYTEA  NOT NULL,
+    expires BIGINT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS dsync_cells_expires ON dsync_cells (expires);
 CREATE TABLE IF NOT EXISTS dsync_format (version INTEGER PRIMARY KEY);
 INSERT INTO dsync_format VALUES (1) ON CONFLICT DO NOTHING;

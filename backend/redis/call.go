@@ -25,6 +25,8 @@ var (
 	evictScript   = load("evict")
 	pollScript    = load("poll")
 	renewScript   = load("renew")
+	loadScript    = load("load")
+	swapScript    = load("swap")
 	listScript    = load("list")
 )
 

@@ -20,5 +20,11 @@ CREATE TABLE IF NOT EXISTS dsync_claims (
     UNIQUE (session, id)
 );
 CREATE INDEX IF NOT EXISTS dsync_claims_queue ON dsync_claims (queue);
+CREATE TABLE IF NOT EXISTS dsync_cells (
+    name    BLOB    PRIMARY KEY, -- <namespace>/<name>
+    value   BLOB    NOT NULL,
+    expires INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS dsync_cells_expires ON dsync_cells (expires);
 CREATE TABLE IF NOT EXISTS dsync_format (version INTEGER PRIMARY KEY);
 INSERT OR IGNORE INTO dsync_format VALUES (1);

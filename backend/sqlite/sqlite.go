@@ -57,12 +57,13 @@ func New(db *sql.DB) *Backend {
 		Schema: schema,
 		Now:    "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
 		// Every transaction starts with a write, and so is as BEGIN IMMEDIATE.
-		Insert:   sqlstore.InsertFirst + "NOTHING",
-		Delete:   sqlstore.DeleteClaim,
-		Width:    1,
-		Batch:    64,
-		Run:      b.run,
-		Classify: classify,
+		Insert:     sqlstore.InsertFirst + "NOTHING",
+		InsertCell: "INSERT OR IGNORE " + sqlstore.IntoCells,
+		Delete:     sqlstore.DeleteClaim,
+		Width:      1,
+		Batch:      64,
+		Run:        b.run,
+		Classify:   classify,
 	})
 	return b
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,11 +32,14 @@ func TestConformance(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer conn.Close()
-			queues, _, err := conn.Children("/conformance/" + namespace)
-			if err != nil && !errors.Is(err, zk.ErrNoNode) {
-				t.Fatal(err)
+			count := func(path string) int {
+				names, _, err := conn.Children("/conformance/" + path)
+				if err != nil && !errors.Is(err, zk.ErrNoNode) {
+					t.Fatal(err)
+				}
+				return len(slices.DeleteFunc(names, func(name string) bool { return name == "#cells" }))
 			}
-			return len(queues)
+			return count(namespace) + count(namespace+"/#cells")
 		},
 	})
 }

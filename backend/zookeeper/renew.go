@@ -34,6 +34,7 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		if r.TTL = s.lifetime.confirm(began); r.TTL <= 0 {
 			return r, errUnproven
 		}
+		go s.sweep()
 		if len(doubtful) > 0 {
 			// No lease rests on these, so they must not delay those that do.
 			// The next renewal reports any that exist.

@@ -23,9 +23,13 @@ type session struct {
 	owner string
 	ttl   time.Duration // asked for
 
-	mu    sync.Mutex               // guards the maps
-	nodes map[uint64]node          // by claim ID: every node that the session may have
-	busy  map[uint64]chan struct{} // by claim ID: closed when the work on its node ends
+	mu      sync.Mutex               // guards the maps
+	nodes   map[uint64]node          // by claim ID: every node that the session may have
+	busy    map[uint64]chan struct{} // by claim ID: closed when the work on its node ends
+	written map[string]int64         // by path: when each cell that it wrote is due to go
+
+	sweeping sync.Mutex // guards sweeps
+	sweeps   int
 }
 
 // Open implements [backend.Backend].
@@ -40,7 +44,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	}
 	s := &session{
 		link: l, root: root, owner: cfg.Owner, ttl: cfg.TTL,
-		nodes: make(map[uint64]node), busy: make(map[uint64]chan struct{}),
+		nodes: make(map[uint64]node), busy: make(map[uint64]chan struct{}), written: make(map[string]int64),
 	}
 	if err := s.do(ctx, s.enter); err != nil {
 		s.Close()

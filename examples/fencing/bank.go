@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/dsync-go/dsync"
 	_ "github.com/dsync-go/dsync/backend/sqlite"
+	"github.com/dsync-go/dsync/examples/internal/local"
 	"github.com/dsync-go/dsync/fence/sqlfence"
 )
 
@@ -30,8 +30,7 @@ type bank struct {
 
 func openBank(ctx context.Context, file string, fenced bool) (b bank, err error) {
 	b.fenced = fenced
-	store := url.URL{Scheme: "sqlite", Path: file}
-	if b.locks, err = dsync.Open(ctx, store.String(), dsync.WithTTL(2*time.Second), dsync.WithLogger(zap.NewNop())); err != nil {
+	if b.locks, err = dsync.Open(ctx, local.URL(file), dsync.WithTTL(2*time.Second), dsync.WithLogger(zap.NewNop())); err != nil {
 		return b, err
 	}
 	if b.db, err = sql.Open("sqlite", file+"?_pragma=busy_timeout(10000)&_txlock=immediate"); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,11 +13,6 @@ import (
 type shelf string
 
 func (s shelf) key() string { return "flashsale/" + filepath.Base(string(s)) }
-
-// sqliteURL names a file beside the shelf.
-func (s shelf) sqliteURL() string {
-	return (&url.URL{Scheme: "sqlite", Path: "/" + filepath.ToSlash(string(s)) + ".db"}).String()
-}
 
 func (s shelf) read() (int, error) {
 	text, err := os.ReadFile(string(s))

@@ -20,30 +20,22 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"net/url"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/dsync-go/dsync"
 	_ "github.com/dsync-go/dsync/backend/all"
+	"github.com/dsync-go/dsync/examples/internal/local"
 )
 
 var (
-	store   = flag.String("store", sqliteURL(), "`URL` of the lock store")
+	store   = flag.String("store", local.Store(), "`URL` of the lock store")
 	ttl     = flag.Duration("ttl", 3*time.Second, "how long a crashed leader keeps its place")
 	workers = flag.Int("workers", 3, "workers in this process; a lone one leads until stopped")
 )
-
-// sqliteURL names a file that all of this user's workers share.
-func sqliteURL() string {
-	file := filepath.Join(os.TempDir(), fmt.Sprint("dsync-leader-", os.Getuid(), ".db"))
-	return (&url.URL{Scheme: "sqlite", Path: "/" + strings.TrimPrefix(filepath.ToSlash(file), "/")}).String()
-}
 
 func main() {
 	log.SetFlags(0)

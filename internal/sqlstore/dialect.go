@@ -29,6 +29,10 @@ type Dialect struct {
 	Insert  string
 	Stripes uint64
 
+	// InsertCell adds a cell unless there is one, and counts a row only if it has.
+	// Its arguments are the name, the value and how many ms to keep it.
+	InsertCell string
+
 	// Delete removes the claim with the given session and ID.
 	Delete string
 
@@ -126,5 +130,6 @@ func (st Statement) counted(changed *int64) Statement {
 const (
 	InsertInto  = "INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since) "
 	InsertFirst = InsertInto + "VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT (session, id) DO "
+	IntoCells   = "INTO dsync_cells (name, value, expires) VALUES (?, ?, {now} + ?)"
 	DeleteClaim = "DELETE FROM dsync_claims WHERE session = ? AND id = ?"
 )

@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"slices"
 )
 
@@ -26,7 +27,8 @@ func (s *Store) reap(ctx context.Context, ids []int64) error {
 	return nil
 }
 
-// sweep clears what crashed clients have left on keys that nobody reads.
+// sweep clears what crashed clients have left on keys that nobody reads, and
+// the cells whose time is up.
 func (s *session) sweep() {
 	ctx, cancel := context.WithTimeout(s.life, s.cfg.TTL)
 	defer cancel()
@@ -38,7 +40,7 @@ func (s *session) sweep() {
 		return row.Scan(&dead[len(dead)-1])
 	}))
 	if err == nil {
-		err = s.reap(ctx, dead)
+		err = errors.Join(s.reap(ctx, dead), s.sweepCells(ctx))
 	}
 	if err != nil {
 		s.cfg.Log("sweeping dead rows: " + err.Error())

@@ -27,7 +27,7 @@ func Count(t *testing.T, db *sql.DB, query string, args ...any) (n int) {
 // SQLResidue returns a conformance suite's Residue for the tables in db.
 func SQLResidue(db *sql.DB) func(*testing.T, string) int {
 	return func(t *testing.T, namespace string) (n int) {
-		rows, err := db.QueryContext(t.Context(), "SELECT queue FROM dsync_claims")
+		rows, err := db.QueryContext(t.Context(), "SELECT queue FROM dsync_claims UNION ALL SELECT name FROM dsync_cells")
 		Check(t, err)
 		defer rows.Close()
 		for rows.Next() {

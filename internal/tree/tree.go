@@ -8,6 +8,10 @@ import (
 	"strings"
 )
 
+// Cells is the segment, beside the queues, that a namespace's cells are below. No
+// key escapes to it.
+const Cells = "#cells"
+
 // Escape makes a key into one segment of a path, by percent-encoding all but
 // letters, digits and - _ . ~ $ & + = : @, and the dots of "." and "..".
 func Escape(key string) string {

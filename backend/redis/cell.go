@@ -1,0 +1,38 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+func (s *session) cell(name string) string {
+	return s.cfg.Namespace + ":c:{" + escaper.Replace(name) + "}"
+}
+
+func (s *session) Load(ctx context.Context, name string) (backend.Cell, error) {
+	reply, err := s.eval(ctx, loadScript, s.cell(name))
+	if err != nil {
+		return backend.Cell{}, err
+	}
+	fields, _ := reply.ToArray()
+	if len(fields) != 3 {
+		return backend.Cell{}, errReply
+	}
+	seconds, err1 := fields[0].AsInt64()
+	micros, err2 := fields[1].AsInt64()
+	value, err3 := fields[2].ToString()
+	return backend.Cell{Value: value, Now: time.UnixMicro(seconds*1e6 + micros)}, errors.Join(err1, err2, err3)
+}
+
+func (s *session) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
+	ms := strconv.FormatInt((keep + time.Millisecond - 1).Milliseconds(), 10)
+	err := readFound(s.eval(ctx, swapScript, s.cell(name), from, to, ms))
+	if errors.Is(err, backend.ErrGone) {
+		return backend.ErrConflict
+	}
+	return err
+}

@@ -1,0 +1,8 @@
+-- Reads a cell.
+--
+-- KEYS[1]  the cell, a string
+--
+-- Returns the server's time in seconds and microseconds, and the value.
+
+local clock = redis.call('TIME')
+return {clock[1], clock[2], redis.call('GET', KEYS[1]) or ''}

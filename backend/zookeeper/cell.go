@@ -1,0 +1,119 @@
+package zookeeper
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path"
+	"strconv"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tree"
+)
+
+// A cell is a persistent node with one child, whose name is the value in hex and
+// whose data is the Unix ms until which to keep it, or 0. Replacing the child
+// compares values. Versions would not do: they restart with the node.
+//
+// Servers drop nodes with a TTL only if configured to, so clients do it.
+
+func (s *session) cells() string           { return s.root + "/" + tree.Cells }
+func (s *session) cell(name string) string { return s.cells() + "/" + tree.Escape(name) }
+
+func (s *session) Load(ctx context.Context, name string) (backend.Cell, error) {
+	return call(ctx, s.link, func() (backend.Cell, error) {
+		if err := s.catchUp(); err != nil {
+			return backend.Cell{}, err
+		}
+		children, _, err := s.conn.Children(s.cell(name))
+		if err != nil {
+			return backend.Cell{}, except(zk.ErrNoNode, err)
+		}
+		if len(children) == 1 {
+			if value, err := hex.DecodeString(children[0]); err == nil && hex.EncodeToString(value) == children[0] {
+				return backend.Cell{Value: string(value)}, nil
+			}
+		}
+		return backend.Cell{}, backend.Permanent(fmt.Errorf("%s is not a cell: delete it", s.cell(name)))
+	})
+}
+
+func (s *session) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
+	dir := s.cell(name)
+	child := func(value string) string { return dir + "/" + hex.EncodeToString([]byte(value)) }
+	var until int64
+	if keep > 0 && to != "" {
+		until = time.Now().Add(keep).UnixMilli() + 1
+	}
+	ops := []any{
+		&zk.DeleteRequest{Path: child(from), Version: anyVersion},
+		&zk.CreateRequest{Path: child(to), Data: strconv.AppendInt(nil, until, 10), Acl: s.config.ACL},
+	}
+	if from == "" {
+		ops[0] = &zk.CreateRequest{Path: dir, Acl: s.config.ACL}
+	} else if to == "" {
+		ops[1] = &zk.DeleteRequest{Path: dir, Version: anyVersion}
+	}
+	if until > 0 {
+		s.mu.Lock()
+		s.written[dir] = until
+		s.mu.Unlock()
+	}
+	return s.do(ctx, func() error {
+		_, err := s.conn.Multi(ops...)
+		if from == "" && errors.Is(err, zk.ErrNoNode) {
+			if err = s.makePath(path.Dir(dir)); err == nil {
+				_, err = s.conn.Multi(ops...)
+			}
+		}
+		if errors.Is(err, zk.ErrNoNode) || errors.Is(err, zk.ErrNodeExists) {
+			return backend.ErrConflict
+		}
+		return err
+	})
+}
+
+// sweep drops the cells that this session wrote and whose time is up. Once in a
+// TTL it also looks at a sample of all, for those whose writers have gone.
+func (s *session) sweep() {
+	const sample = 256
+	if !s.sweeping.TryLock() {
+		return
+	}
+	defer s.sweeping.Unlock()
+	var dirs []string
+	s.mu.Lock()
+	for dir, until := range s.written {
+		if until <= time.Now().UnixMilli() {
+			dirs = append(dirs, dir)
+			delete(s.written, dir)
+		}
+	}
+	s.mu.Unlock()
+	if s.sweeps++; s.sweeps%4 == 2 {
+		names, _, _ := s.conn.Children(s.cells()) // on failure, the next sweep will do
+		for _, i := range rand.Perm(len(names))[:min(sample, len(names))] {
+			dirs = append(dirs, s.cells()+"/"+names[i])
+		}
+	}
+	_ = each(s.life, len(dirs), func(i int) error { return except(zk.ErrNoNode, s.dropIfDue(dirs[i])) })
+}
+
+func (s *session) dropIfDue(dir string) error {
+	children, _, err := s.conn.Children(dir)
+	if err != nil || len(children) != 1 {
+		return err
+	}
+	child := dir + "/" + children[0]
+	data, _, err := s.conn.Get(child)
+	if until, _ := strconv.ParseInt(string(data), 10, 64); err != nil || until <= 0 || until > time.Now().UnixMilli() {
+		return err
+	}
+	_, err = s.conn.Multi(&zk.DeleteRequest{Path: child, Version: anyVersion}, &zk.DeleteRequest{Path: dir, Version: anyVersion})
+	return err
+}

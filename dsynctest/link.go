@@ -1,0 +1,105 @@
+package dsynctest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+var errDown = errors.New("the test's store is down")
+
+// A link is one client's backend.
+type link struct {
+	store   *Store
+	lose    func(key string, token int64) []int64
+	session backend.Session // the latest, with no outage in the way
+}
+
+// Drive implements seam.Driver.
+func (l *link) Drive(lose func(string, int64) []int64) { l.lose = lose }
+
+func (l *link) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	return ifUp(ctx, l.store, func(ctx context.Context) (backend.Session, error) {
+		s, err := l.store.memory.Open(ctx, cfg)
+		l.store.mu.Lock()
+		defer l.store.mu.Unlock()
+		l.session = s
+		return session{s, l.store}, err
+	})
+}
+
+func (l *link) Close() error { return nil }
+
+// ifUp makes a request, which an outage prevents or interrupts.
+func ifUp[T any](ctx context.Context, s *Store, request func(context.Context) (T, error)) (T, error) {
+	s.mu.Lock()
+	uptime := s.uptime
+	s.mu.Unlock()
+	if uptime.Err() != nil {
+		return *new(T), errDown
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(uptime, cancel)()
+	result, err := request(ctx)
+	if err != nil && uptime.Err() != nil {
+		err = errDown
+	}
+	return result, err
+}
+
+type session struct {
+	backend.Session
+	store *Store
+}
+
+func (s session) do(ctx context.Context, request func(context.Context) error) error {
+	_, err := ifUp(ctx, s.store, func(ctx context.Context) (struct{}, error) { return struct{}{}, request(ctx) })
+	return err
+}
+
+func (s session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) (backend.Renewal, error) { return s.Session.Renew(ctx, claims) })
+}
+
+func (s session) Enqueue(ctx context.Context, c backend.Claim) (seq int64, granted bool, err error) {
+	err = s.do(ctx, func(ctx context.Context) error {
+		seq, granted, err = s.Session.Enqueue(ctx, c)
+		return err
+	})
+	return seq, granted, err
+}
+
+func (s session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) (int64, error) { return s.Session.Wait(ctx, c) })
+}
+
+func (s session) Remove(ctx context.Context, r backend.Ref) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.Session.Remove(ctx, r) })
+}
+
+func (s session) Evict(ctx context.Context, key string, seq int64) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.Session.Evict(ctx, key, seq) })
+}
+
+func (s session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) ([]backend.Entry, error) { return s.Session.Queue(ctx, key) })
+}
+
+func (s session) Keys(ctx context.Context, prefix string) ([]string, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) ([]string, error) { return s.Session.Keys(ctx, prefix) })
+}
+
+func (s session) Describe(ctx context.Context) (backend.Info, error) {
+	return ifUp(ctx, s.store, s.Session.Describe)
+}
+
+func (s session) Load(ctx context.Context, name string) (backend.Cell, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) (backend.Cell, error) { return s.Session.Load(ctx, name) })
+}
+
+func (s session) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.Session.Swap(ctx, name, from, to, keep) })
+}

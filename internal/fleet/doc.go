@@ -1,0 +1,2 @@
+// Package fleet has the tests in which several processes share one store.
+package fleet

@@ -1,0 +1,144 @@
+package dsync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Rate is N events in each Per, of which Burst may come together.
+type Rate struct {
+	N     int
+	Per   time.Duration
+	Burst int // 0 means 1
+}
+
+// interval returns the time between events, rounded up.
+func (r Rate) interval() time.Duration { return (r.Per-1)/time.Duration(r.N) + 1 }
+
+func (r Rate) check(key string) error {
+	if r.N < 1 || r.Per <= 0 || r.Burst < 0 || time.Duration(max(r.Burst, 1)) > maxSpan/r.interval() {
+		return fmt.Errorf("%w: key %.40q: rate %+v needs a positive N and Per, and a Burst of 0 or more that refills within ten years",
+			ErrInvalid, key, r)
+	}
+	return nil
+}
+
+// A RateError reports that a rate has been used up. It is returned as a pointer,
+// and matches [ErrBusy].
+type RateError struct {
+	// RetryAfter is how long until there is room, unless others take it first.
+	RetryAfter time.Duration
+}
+
+func (e *RateError) Error() string {
+	return fmt.Sprintf("dsync: rate exceeded; retry after %v", e.RetryAfter.Round(time.Microsecond))
+}
+
+// Unwrap returns [ErrBusy].
+func (e *RateError) Unwrap() error { return ErrBusy }
+
+// A Limiter is a token bucket that all processes share, full at first: any
+// window of the rate's Per admits at most N + Burst. On etcd and ZooKeeper it
+// runs on its clients' clocks, and errs by their skew. An idle Limiter soon
+// leaves no state, so each tenant can have its own.
+//
+// A Limiter must be made by [NewLimiter], and is safe for concurrent use.
+type Limiter struct {
+	target
+	rate Rate
+}
+
+// NewLimiter returns the Limiter for key. It does no I/O and there is nothing to
+// close.
+func NewLimiter(c *Client, key string, r Rate, opts ...Option) *Limiter {
+	l := &Limiter{rate: r}
+	l.init(c, "limiter", key, opts)
+	return l
+}
+
+// Wait waits for a slot, in order of arrival within the client, and rides out
+// outages as [Mutex.Acquire] does. With [WithMaxWait] it returns a [*RateError]
+// as soon as it knows that the wait would be longer.
+func (l *Limiter) Wait(ctx context.Context) error { return l.wait(ctx, false) }
+
+// TryWait takes a slot if one is free now, and otherwise spends nothing and
+// returns a [*RateError]. It returns [ErrUnavailable] if the store gives no
+// answer within two seconds.
+func (l *Limiter) TryWait(ctx context.Context) error { return l.wait(ctx, true) }
+
+func (l *Limiter) wait(ctx context.Context, try bool) error {
+	if err := l.checkRate(l.rate); err != nil {
+		return err
+	}
+	done := l.observeWait(ctx, false)
+	err := l.outwait(ctx, l.takeSlot(ctx, l.rate, try))
+	done(err)
+	return err
+}
+
+func (t *target) checkRate(r Rate) error {
+	if err := t.check(); err != nil {
+		return err
+	}
+	return r.check(t.key)
+}
+
+// errTooLate reports that the next slot lies past the context's deadline.
+var errTooLate = errors.New("the next slot is too late")
+
+// outwait turns errTooLate into the end of ctx, which is what callers expect.
+func (t *target) outwait(ctx context.Context, err error) error {
+	if !errors.Is(err, errTooLate) {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return waitError(t.key, ctx.Err(), nil)
+	case <-t.client.closing.Done():
+		return keyError(ErrClosed, t.key, nil)
+	}
+}
+
+// takeSlot waits for a slot of the rate.
+func (t *target) takeSlot(ctx context.Context, r Rate, try bool) error {
+	c := t.client
+	want := ticket{rate: r, try: try || t.impatient && t.maxWait <= 0}
+	want.deadline, _ = ctx.Deadline()
+	var overdue <-chan time.Time
+	if want.try {
+		overdue = time.After(answerTimeout)
+	} else if t.impatient {
+		want.latest, overdue = time.Now().Add(t.maxWait), time.After(t.maxWait)
+	}
+
+	// A slot that is used long after its time, as it would be after a pause,
+	// could bunch up with later ones.
+	for tolerance := max(r.interval(), 250*time.Millisecond); ; tolerance *= 2 {
+		if err := ctx.Err(); err != nil {
+			return waitError(t.key, err, nil)
+		}
+		tk := want
+		b, err := c.joinBucket(t.key, &tk)
+		if err != nil {
+			return err
+		}
+		if err := b.await(ctx, &tk, overdue); err != nil {
+			return err
+		}
+		if wait := time.Until(tk.slot); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+				b.refund(&tk)
+				return waitError(t.key, ctx.Err(), nil)
+			case <-c.closing.Done():
+				return keyError(ErrClosed, t.key, nil)
+			}
+		}
+		if time.Since(tk.slot) <= tolerance {
+			return nil
+		}
+	}
+}

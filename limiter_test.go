@@ -1,0 +1,138 @@
+package dsync_test
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/memory"
+	"github.com/dsync-go/dsync/dsynctest"
+)
+
+func TestNoWindowAdmitsMoreThanRateAndBurst(t *testing.T) {
+	for seed := range 25 {
+		synctest.Test(t, func(t *testing.T) {
+			rate := rapid.Custom(func(t *rapid.T) dsync.Rate {
+				return dsync.Rate{N: rapid.IntRange(1, 300).Draw(t, "n"), Per: time.Second, Burst: rapid.IntRange(0, 20).Draw(t, "burst")}
+			}).Example(seed)
+			store, start := memory.New(), time.Now()
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			var mu sync.Mutex
+			var admitted []time.Duration
+			var running sync.WaitGroup
+			for range 3 {
+				limiter := dsync.NewLimiter(connect(t, store), "k", rate)
+				for _, wait := range []func(context.Context) error{limiter.Wait, limiter.Wait, limiter.TryWait} {
+					running.Go(func() {
+						for ctx.Err() == nil {
+							if wait(ctx) != nil {
+								time.Sleep(30 * time.Millisecond)
+								continue
+							}
+							mu.Lock()
+							admitted = append(admitted, time.Since(start))
+							mu.Unlock()
+						}
+					})
+				}
+			}
+			running.Wait()
+			for i, at := range admitted {
+				if end, _ := slices.BinarySearch(admitted, at+rate.Per+1); end-i > rate.N+max(rate.Burst, 1) {
+					t.Fatalf("%+v: %d were admitted in the window from %v", rate, end-i, at)
+				}
+			}
+			if len(admitted) < 3*rate.N-1 {
+				t.Fatalf("%+v: only %d were admitted in 3 s", rate, len(admitted))
+			}
+		})
+	}
+}
+
+func TestLimiter(t *testing.T) {
+	perMinute := dsync.Rate{N: 1, Per: time.Minute}
+	retryAfter := func(t *testing.T, err error) time.Duration {
+		limit, ok := errors.AsType[*dsync.RateError](err)
+		if !ok {
+			t.Fatalf("got %v, want a RateError", err)
+		}
+		return limit.RetryAfter
+	}
+	bubble(t, "a cancelled wait gives its slot back", func(t *testing.T) {
+		l := dsync.NewLimiter(connect(t, memory.New()), "k", perMinute)
+		is(t, l.Wait(t.Context()), nil)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		is(t, l.Wait(ctx), context.Canceled)
+		synctest.Wait()
+		wait := retryAfter(t, l.TryWait(t.Context()))
+		if time.Sleep(wait); wait != 59*time.Second {
+			t.Errorf("RetryAfter is %v", wait)
+		}
+		is(t, l.TryWait(t.Context()), nil)
+	})
+	bubble(t, "a crowd in one client does not keep another out", func(t *testing.T) {
+		store := memory.New()
+		crowded, other := dsync.NewLimiter(connect(t, store), "k", perMinute), dsync.NewLimiter(connect(t, store), "k", perMinute)
+		for range 100 {
+			go crowded.Wait(t.Context()) //nolint:errcheck // it ends with the test
+		}
+		synctest.Wait()
+		start := time.Now()
+		if is(t, other.Wait(t.Context()), nil); time.Since(start) > 3*time.Minute {
+			t.Errorf("it waited %v", time.Since(start))
+		}
+	})
+	bubble(t, "Shutdown fails waiters", func(t *testing.T) {
+		c := connect(t, memory.New())
+		gate := dsync.NewGate(c, "k", 3, perMinute)
+		is(t, hold(t, gate.Acquire).Release(), nil)
+		first, second := begin(t.Context(), gate.Acquire), begin(t.Context(), gate.Acquire)
+		is(t, c.Close(), nil)
+		for _, call := range []*call{first, second} {
+			<-call.done
+			is(t, call.err, dsync.ErrClosed)
+		}
+	})
+	bubble(t, "a gate replaces a permit that is lost before its slot", func(t *testing.T) {
+		store := dsynctest.NewStore(t)
+		gate := dsync.NewGate(store.Client(), "k", 1, perMinute)
+		is(t, hold(t, gate.Acquire).Release(), nil)
+		waiter := begin(t.Context(), gate.Acquire)
+		if !store.Lose("k") {
+			t.Fatal("the waiter has no permit")
+		}
+		<-waiter.done
+		is(t, waiter.err, nil)
+		is(t, waiter.lease.Release(), nil)
+	})
+}
+
+func TestInvalidArgumentsAreRefusedWithNoRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := dsynctest.NewStore(t)
+		store.Down()
+		c, ctx, good := store.Client(), t.Context(), dsync.Rate{N: 1, Per: time.Second}
+		for _, r := range []dsync.Rate{{}, {N: 1}, {N: -1, Per: 1}, {N: 1, Per: 1, Burst: -1}, {N: 1, Per: math.MaxInt64}, {N: 1, Per: time.Hour, Burst: math.MaxInt32}} {
+			is(t, dsync.NewLimiter(c, "k", r).Wait(ctx), dsync.ErrInvalid)
+			is(t, dsync.NewGate(c, "k", 1, r).Do(ctx, nil), dsync.ErrInvalid)
+		}
+		is(t, dsync.NewGate(c, "k", 0, good).Do(ctx, nil), dsync.ErrInvalid)
+		is(t, dsync.NewLimiter(c, "", good).TryWait(ctx), dsync.ErrInvalid)
+		is(t, dsync.NewOnce(c, "").Do(ctx, nil), dsync.ErrInvalid)
+		is(t, dsync.NewOnce(c, "k", dsync.WithRetention(-1)).Do(ctx, nil), dsync.ErrInvalid)
+		_, err := dsync.NewPeriodic(c, "k", 0).Do(ctx, nil)
+		is(t, err, dsync.ErrInvalid)
+		is(t, dsync.NewMultiMutex(c, nil).Do(ctx, nil), dsync.ErrInvalid)
+		is(t, dsync.NewMultiMutex(c, []string{"a", string(make([]byte, 513))}).Do(ctx, nil), dsync.ErrInvalid)
+	})
+}
