@@ -31,8 +31,13 @@ type ticket struct {
 	finished bool
 	done     signal
 	err      error
-	slot     time.Time // its turn, or until it has finished an estimate
-	mark     int64     // the cell's moment, with this slot spent
+	slot     // an estimate until it has finished
+}
+
+// A slot is the right to one event, within a short span of the local clock.
+type slot struct {
+	from, until   time.Time
+	before, after int64 // the cell's moment without it and with it
 }
 
 func (c *Client) joinBucket(key string, tk *ticket) (*bucket, error) {
@@ -84,7 +89,7 @@ func (b *bucket) await(ctx context.Context, tk *ticket, overdue <-chan time.Time
 	case ctx.Err() != nil:
 		return waitError(b.key, ctx.Err(), trouble)
 	case trouble == nil:
-		return &RateError{RetryAfter: max(time.Until(tk.slot), tk.rate.interval())}
+		return &RateError{RetryAfter: max(time.Until(tk.from), tk.rate.interval())}
 	case tk.try:
 		return keyError(ErrUnavailable, b.key, trouble)
 	}
@@ -147,19 +152,17 @@ func (b *bucket) serve() {
 	}
 }
 
-// refund gives back the slot of a caller that has given up, unless someone has
-// reserved a later one. It makes one attempt, since a second could give back
-// another's.
-func (b *bucket) refund(tk *ticket) {
+// refund moves the cell's moment back over slots that will not be used, unless
+// someone has reserved a later one. It makes one attempt, since a second could
+// give back another's. The caller holds the client's mutex.
+func (b *bucket) refund(r Rate, first, last slot) {
 	c := b.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if s := c.session; s != nil {
 		c.spawn(func() {
 			ctx, cancel := c.attempt()
 			defer cancel()
-			full := time.Until(tk.slot) + time.Duration(max(tk.rate.Burst, 1))*tk.rate.interval()
-			_, _ = b.cell().swap(ctx, s, tk.mark, tk.mark-int64(tk.rate.interval()), max(full, 0)+cellSlack)
+			keep := max(time.Until(last.until), 0) + time.Duration(max(r.Burst, 1))*r.interval() + cellSlack
+			_, _ = b.cell().swap(ctx, s, last.after, first.before, keep)
 		})
 	}
 }

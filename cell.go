@@ -60,7 +60,7 @@ func (t *target) read(ctx context.Context, name cell) (reading, error) {
 	for {
 		limit := answerTimeout
 		if t.impatient && t.maxWait > 0 {
-			limit = min(limit, t.maxWait)
+			limit = min(limit, max(t.maxWait, slowRenewal)) // a healthy store must have time to answer
 		}
 		began := time.Now()
 		r, err := ask(ctx, t.client, keyName(t.key), limit, name.load)

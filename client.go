@@ -44,6 +44,7 @@ type Client struct {
 	renewed  signal             // an attempt to renew has ended
 	renewing time.Time          // when the running attempt began, or zero
 	trouble  error              // why the last attempt failed, or nil
+	swapTime time.Duration      // how long reserving slots has lately taken, at most
 	alarm    *time.Timer        // fires at the earliest deadline
 }
 

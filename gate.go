@@ -79,7 +79,7 @@ func (g *Gate) pass(ctx context.Context, t *target, s shape) (_ *Lease, lapsed b
 	if lapsed = errors.Is(l.Err(), ErrLost); err == nil && !lapsed {
 		return l, false, nil
 	}
-	l.abandon(ctx)
+	g.client.abandon(ctx, l)
 	switch {
 	case ctx.Err() != nil:
 		return nil, false, joinErrors(err, ctx.Err())

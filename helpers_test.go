@@ -165,3 +165,15 @@ func (s tapped) Evict(ctx context.Context, key string, seq int64) error {
 	}
 	return s.tap.pass(ctx, "Evicted")
 }
+
+func (s tapped) Load(ctx context.Context, name string) (backend.Cell, error) {
+	cell, err := s.Session.Load(ctx, name)
+	return cell, errors.Join(err, s.tap.pass(ctx, "Loaded"))
+}
+
+func (s tapped) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
+	if err := s.Session.Swap(ctx, name, from, to, keep); err != nil {
+		return err
+	}
+	return s.tap.pass(ctx, "Swapped")
+}

@@ -33,26 +33,21 @@ func (j job) do(ctx context.Context, fn func(context.Context, *Lease) error) (ra
 			return false, err
 		}
 		j.spend(began)
-		var lapsed bool
-		result, fate := l.run(func(work context.Context, l *Lease) error {
-			done, err := j.look(work)
-			if done {
-				return nil
-			}
-			if lapsed = l.Err() != nil; lapsed || err != nil {
-				return err
-			}
-			ran = true
-			if err := fn(work, l); err != nil {
-				return err
-			}
-			return j.record(ctx, l)
-		})
-		if ran {
-			return true, joinErrors(result, fate)
+		holding, stop := context.WithCancelCause(ctx)
+		l.bind(stop)
+		done, err := j.look(holding)
+		stop(nil)
+		lapsed := l.Err() != nil
+		if err == nil && !done && !lapsed {
+			return true, joinErrors(l.run(func(work context.Context, l *Lease) error {
+				if err := fn(work, l); err != nil {
+					return err
+				}
+				return j.record(ctx, l)
+			}))
 		}
-		if !lapsed {
-			return false, result
+		if j.client.abandon(ctx, l); done || !lapsed {
+			return false, err
 		}
 	}
 }

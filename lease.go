@@ -167,20 +167,22 @@ func (l *Lease) fate() error {
 	return l.lost
 }
 
-// abandon releases l for a call that has failed, and waits only until ctx ends.
-func (l *Lease) abandon(ctx context.Context) {
-	c, done := l.client, make(chan struct{})
+// abandon releases leases that have protected nothing, and waits for that only
+// until ctx ends.
+func (c *Client) abandon(ctx context.Context, leases ...*Lease) {
+	var released []<-chan struct{}
 	c.mu.Lock()
-	c.spawn(func() {
-		defer close(done)
-		_ = l.Release() // it protected nothing
-	})
-	c.mu.Unlock()
-	select {
-	case <-done:
-	case <-ctx.Done():
-	case <-c.life.Done():
+	for _, l := range leases {
+		if done := make(chan struct{}); c.life.Err() == nil {
+			released = append(released, done)
+			c.spawn(func() {
+				defer close(done)
+				_ = l.Release()
+			})
+		}
 	}
+	c.mu.Unlock()
+	awaitAll(ctx, released)
 }
 
 // The methods below need the client's mutex held.

@@ -41,8 +41,9 @@ func (e *RateError) Unwrap() error { return ErrBusy }
 
 // A Limiter is a token bucket that all processes share, full at first: any
 // window of the rate's Per admits at most N + Burst. On etcd and ZooKeeper it
-// runs on its clients' clocks, and errs by their skew. An idle Limiter soon
-// leaves no state, so each tenant can have its own.
+// runs on its clients' clocks, and errs by their skew. Above 100 a second, a busy
+// process can also bunch up the slots of some 10 ms. An idle Limiter soon leaves
+// no state, so each tenant can have its own.
 //
 // A Limiter must be made by [NewLimiter], and is safe for concurrent use.
 type Limiter struct {
@@ -113,9 +114,9 @@ func (t *target) takeSlot(ctx context.Context, r Rate, try bool) error {
 		want.latest, overdue = time.Now().Add(t.maxWait), time.After(t.maxWait)
 	}
 
-	// A slot that is used long after its time, as it would be after a pause,
-	// could bunch up with later ones.
-	for tolerance := max(r.interval(), 250*time.Millisecond); ; tolerance *= 2 {
+	// A slot that is used after its time could bunch up with later ones, so the
+	// caller gets another. Growing lenient keeps an overloaded process moving.
+	for leniency := time.Duration(0); ; leniency = 2*leniency + jitter/4 {
 		if err := ctx.Err(); err != nil {
 			return waitError(t.key, err, nil)
 		}
@@ -127,17 +128,19 @@ func (t *target) takeSlot(ctx context.Context, r Rate, try bool) error {
 		if err := b.await(ctx, &tk, overdue); err != nil {
 			return err
 		}
-		if wait := time.Until(tk.slot); wait > 0 {
+		if wait := time.Until(tk.from); wait > 0 {
 			select {
 			case <-time.After(wait):
 			case <-ctx.Done():
-				b.refund(&tk)
+				c.mu.Lock()
+				b.refund(r, tk.slot, tk.slot)
+				c.mu.Unlock()
 				return waitError(t.key, ctx.Err(), nil)
 			case <-c.closing.Done():
 				return keyError(ErrClosed, t.key, nil)
 			}
 		}
-		if time.Since(tk.slot) <= tolerance {
+		if time.Since(tk.until) <= leniency {
 			return nil
 		}
 	}

@@ -52,15 +52,17 @@ func (m *MultiMutex) attempt(ctx context.Context, t *target, f func(context.Cont
 	var held []*Lease
 	called := false
 	defer func() {
+		if !called {
+			m.client.abandon(ctx, held...)
+			return
+		}
 		fates := make([]error, len(held))
 		var releasing sync.WaitGroup // together, so that an outage delays the return only once
 		for i, l := range held {
 			releasing.Go(func() { fates[i] = l.finish() })
 		}
 		releasing.Wait()
-		if called {
-			err = joinErrors(err, cmp.Or(fates...))
-		}
+		err = joinErrors(err, cmp.Or(fates...))
 	}()
 
 	leases := make(map[string]*Lease, len(m.keys))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 )
 
 // A Once runs a job, such as a migration, until one run anywhere in the fleet
@@ -34,7 +35,7 @@ func (o *Once) Do(ctx context.Context, fn func(context.Context, *Lease) error) e
 		done: func(r reading) bool { return r.at > r.now },
 		next: func(r reading) int64 {
 			if o.retention == 0 {
-				return math.MaxInt64
+				return math.MaxInt64 - rand.Int64N(1<<60) // centuries away, and unlike any that Reset has seen
 			}
 			return r.now + int64(o.retention)
 		},

@@ -19,6 +19,10 @@ const (
 	// high rate needs few requests.
 	quantum = 50 * time.Millisecond
 
+	// jitter is how late a timer may fire and its slot still be used, if that is
+	// more than an interval. The bound of N + Burst has room for one interval.
+	jitter = 10 * time.Millisecond
+
 	// cellSlack keeps a cell past the moment at which its bucket is full.
 	cellSlack = time.Second
 
@@ -70,32 +74,47 @@ func (b *bucket) round(ctx context.Context, reserve bool) (last time.Time, settl
 	c.mu.Lock()
 	tickets := slices.Clone(b.tickets) // only those who asked before the clock was read
 	c.mu.Unlock()
+	sent := time.Now()
 	r, err := b.cell().load(ctx, s)
 	if err != nil {
 		return last, false, err
 	}
+	read := time.Now()
 
 	c.mu.Lock()
-	chosen := plan(tickets, r, time.Now(), reserve)
+	chosen, slots := plan(tickets, r, read, 3*c.swapTime/2, reserve)
 	c.mu.Unlock()
 	if len(chosen) == 0 {
 		return last, true, nil
 	}
-	tail := chosen[len(chosen)-1]
-	if settled, err = b.cell().swap(ctx, s, r.at, tail.mark, time.Duration(tail.mark-r.now)+cellSlack); !settled {
+	// The slots count from the reply, and so may fall later than the cell says.
+	tail := &slots[len(slots)-1]
+	tail.after += int64(max(0, read.Sub(sent)-jitter))
+	if settled, err = b.cell().swap(ctx, s, r.at, tail.after, time.Duration(tail.after-r.now)+cellSlack); !settled {
 		return last, false, err
 	}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.swapTime = max(time.Since(read), c.swapTime/2)
 	for _, tk := range chosen {
-		tk.finish(nil)
+		if !tk.finished { // those behind one that has given up move forward
+			tk.slot, slots = slots[0], slots[1:]
+			tk.finish(nil)
+			last = tk.from
+		}
 	}
-	return tail.slot, true, nil
+	if len(slots) > 0 {
+		b.refund(chosen[0].rate, slots[0], *tail)
+	}
+	return last, true, nil
 }
 
 // plan works out each ticket's slot from a reading that arrived at now. It
 // refuses those that will not wait so long, and returns those to reserve for.
-func plan(tickets []*ticket, r reading, now time.Time, reserve bool) (chosen []*ticket) {
+// No slot can be used until the swap is done, so if that will take long, as lead
+// says, none is charged as of earlier.
+func plan(tickets []*ticket, r reading, now time.Time, lead time.Duration, reserve bool) (chosen []*ticket, slots []slot) {
 	ahead := time.Duration(min(max(r.at-r.now, 0), int64(4*maxSpan))) // until the bucket is full
 	for _, tk := range tickets {
 		if tk.finished {
@@ -103,19 +122,22 @@ func plan(tickets []*ticket, r reading, now time.Time, reserve bool) (chosen []*
 		}
 		interval := tk.rate.interval()
 		wait := max(0, ahead-time.Duration(max(tk.rate.Burst, 1)-1)*interval)
-		tk.slot = now.Add(wait)
+		slack := max(interval, jitter)
+		charged := max(wait, lead-slack)
+		tk.from, tk.until = now.Add(wait), now.Add(charged+slack)
 		switch {
-		case wait > 0 && (tk.try || !tk.latest.IsZero() && tk.slot.After(tk.latest)):
+		case wait > 0 && (tk.try || !tk.latest.IsZero() && tk.from.After(tk.latest)):
 			tk.finish(&RateError{RetryAfter: wait})
-		case wait > 0 && !tk.deadline.IsZero() && tk.slot.After(tk.deadline):
+		case wait > 0 && !tk.deadline.IsZero() && tk.from.After(tk.deadline):
 			tk.finish(errTooLate)
 		default:
-			ahead = min(ahead+interval, 8*maxSpan)
-			tk.mark = r.now + int64(ahead)
-			if reserve = (reserve || wait == 0) && (len(chosen) == 0 || tk.slot.Sub(chosen[0].slot) <= quantum); reserve {
-				chosen = append(chosen, tk)
+			tk.before = r.now + int64(ahead)
+			ahead = min(max(ahead, charged)+interval, 8*maxSpan)
+			tk.after = r.now + int64(ahead)
+			if reserve = (reserve || wait == 0) && (len(slots) == 0 || tk.from.Sub(slots[0].from) <= quantum+lead); reserve {
+				chosen, slots = append(chosen, tk), append(slots, tk.slot)
 			}
 		}
 	}
-	return chosen
+	return chosen, slots
 }
