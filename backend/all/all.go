@@ -9,6 +9,7 @@ import (
 	_ "github.com/dsync-go/dsync/backend/mysql"     // mysql://
 	_ "github.com/dsync-go/dsync/backend/postgres"  // postgres:// postgresql://
 	_ "github.com/dsync-go/dsync/backend/redis"     // redis:// rediss://
+	_ "github.com/dsync-go/dsync/backend/redlock"   // redlock://
 	_ "github.com/dsync-go/dsync/backend/sqlite"    // sqlite://
 	_ "github.com/dsync-go/dsync/backend/zookeeper" // zk://
 )

@@ -7,20 +7,17 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
-func (s *session) cell(name string) string {
-	return s.cfg.Namespace + ":c:{" + escaper.Replace(name) + "}"
-}
-
 func (s *session) Load(ctx context.Context, name string) (backend.Cell, error) {
-	reply, err := s.eval(ctx, loadScript, s.cell(name))
+	reply, err := s.conn.Eval(ctx, loadScript, s.cells.Of(name))
 	if err != nil {
 		return backend.Cell{}, err
 	}
 	fields, _ := reply.ToArray()
 	if len(fields) != 3 {
-		return backend.Cell{}, errReply
+		return backend.Cell{}, redisconn.ErrReply
 	}
 	seconds, err1 := fields[0].AsInt64()
 	micros, err2 := fields[1].AsInt64()
@@ -30,7 +27,7 @@ func (s *session) Load(ctx context.Context, name string) (backend.Cell, error) {
 
 func (s *session) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
 	ms := strconv.FormatInt((keep + time.Millisecond - 1).Milliseconds(), 10)
-	err := readFound(s.eval(ctx, swapScript, s.cell(name), from, to, ms))
+	err := readFound(s.conn.Eval(ctx, swapScript, s.cells.Of(name), from, to, ms))
 	if errors.Is(err, backend.ErrGone) {
 		return backend.ErrConflict
 	}

@@ -1,6 +1,9 @@
 package redis_test
 
 import (
+	"context"
+	"crypto/tls"
+	"net"
 	"testing"
 
 	"github.com/redis/rueidis"
@@ -8,33 +11,44 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/backendtest"
 	"github.com/dsync-go/dsync/backend/redis"
+	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
 func TestConformance(t *testing.T) {
-	addr := testserver.Redis(t).Addr
-	dial := func(t *testing.T, addr string) rueidis.Client {
-		client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(client.Close)
-		return client
-	}
+	server := testserver.Redis(t)
+	conform(t, server.URL, 100_000, server)
+}
+
+func TestConformanceOnCluster(t *testing.T) {
+	cluster := testserver.RedisCluster(t)
+	conform(t, cluster.URL, 0, cluster.Primaries()...)
+}
+
+func TestConformanceOnSentinel(t *testing.T) {
+	group := testserver.RedisSentinel(t)
+	conform(t, group.URL, 0, group.Primaries()...)
+}
+
+func conform(t *testing.T, url string, manyKeys int, primaries ...*testserver.Server) {
 	backendtest.Run(t, backendtest.Store{
 		// A caller's own client has rueidis's defaults, retries and all.
 		Connect: func(t *testing.T, n backendtest.Network) backend.Backend {
-			return redis.New(dial(t, n.Route(addr)))
-		},
-		Residue: func(t *testing.T, namespace string) int {
-			client := dial(t, addr)
-			// KEYS passes over what has expired but is not yet freed.
-			keys, err := client.Do(t.Context(), client.B().Keys().Pattern(namespace+":*").Build()).AsStrSlice()
-			if err != nil {
-				t.Fatal(err)
+			opt := rueidis.MustParseURL(url)
+			opt.DialCtxFn = func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+				return n.Dial(ctx, "tcp", addr)
 			}
-			return len(keys)
+			client, err := rueidis.NewClient(opt)
+			storetest.Check(t, err)
+			t.Cleanup(client.Close)
+			return redis.New(client)
 		},
-		ManyKeys: 100_000,
+		Residue: func(_ *testing.T, namespace string) (n int) {
+			for _, s := range primaries {
+				n += len(s.Command("KEYS", namespace+":*")) // it passes over what has expired but is not yet freed
+			}
+			return n
+		},
+		ManyKeys: manyKeys,
 	})
 }

@@ -7,13 +7,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
 // An inbox takes in a session's pushed grants, and knows when one may have
 // been missed: when the subscription was not confirmed before the claim was
 // last read. Otherwise a waiter needs no request after its Enqueue.
 type inbox struct {
-	backend *Backend
+	conn    *redisconn.Conn
 	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup // a goroutine for each subscription
@@ -34,8 +36,8 @@ type ticket struct {
 	wake chan struct{} // set while a Wait runs
 }
 
-func (in *inbox) init(b *Backend) {
-	in.backend = b
+func (in *inbox) init(conn *redisconn.Conn) {
+	in.conn = conn
 	in.life, in.stop = context.WithCancel(context.Background())
 	in.tickets, in.subs = make(map[uint64]*ticket), make(map[string]*subscription)
 }
@@ -152,7 +154,7 @@ func (in *inbox) close() {
 	// A goroutine that is stuck behind a dial ends with the dial, or when the
 	// backend closes its connections.
 	stopped := make(chan struct{})
-	in.backend.tasks.Go(func() {
+	in.conn.Tasks.Go(func() {
 		in.running.Wait()
 		close(stopped)
 	})

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"embed"
 	"errors"
 	"fmt"
 	"strconv"
@@ -8,37 +9,31 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
-// A key's queue is the one hash <namespace>:q:{<key>}, laid out as
-// lua/queue.lua says. The braces make the key the hash tag, so that on a
-// cluster the queue and its channels share a slot; braces in the key would
-// move it, and are escaped.
+// A key's queue is the one hash <namespace>:q:{<key>}, laid out as lua/queue.lua
+// says. A cell is the string <namespace>:c:{<name>}.
+
+//go:embed lua
+var luaFiles embed.FS
+
 var (
-	escaper     = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
-	unescaper   = strings.NewReplacer("%25", "%", "%7B", "{", "%7D", "}")
-	globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
+	enqueueScript = redisconn.Load(luaFiles, "enqueue")
+	removeScript  = redisconn.Load(luaFiles, "remove")
+	evictScript   = redisconn.Load(luaFiles, "evict")
+	pollScript    = redisconn.Load(luaFiles, "poll")
+	renewScript   = redisconn.Load(luaFiles, "renew")
+	listScript    = redisconn.Load(luaFiles, "list")
+	loadScript    = redisconn.Load(luaFiles, "load")
+	swapScript    = redisconn.Load(luaFiles, "swap")
 )
-
-const queueInfix = ":q:{"
-
-func (s *session) hash(key string) string {
-	return s.cfg.Namespace + queueInfix + escaper.Replace(key) + "}"
-}
-
-func (s *session) pattern(prefix string) string {
-	return s.cfg.Namespace + queueInfix + globEscaper.Replace(escaper.Replace(prefix)) + "*}"
-}
-
-func (s *session) key(hash string) string {
-	return unescaper.Replace(hash[len(s.cfg.Namespace)+len(queueInfix) : len(hash)-1])
-}
 
 // grantChannel is where the session's grants on key are published. A script
 // on a cluster may publish only within its own slot.
 func (s *session) grantChannel(key string) string {
-	if s.cluster {
-		return s.hash(key) + ":" + s.id
+	if s.conn.Cluster {
+		return s.queues.Of(key) + ":" + s.id
 	}
 	return s.cfg.Namespace + ":" + s.id
 }

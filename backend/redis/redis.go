@@ -4,6 +4,11 @@
 // [rueidis.ParseURL] reads:
 //
 //	redis://user:password@host:6379/0
+//	redis://host1:6379?addr=host2:6379&addr=host3:6379        Cluster
+//	redis://host1:26379?addr=host2:26379&master_set=mymaster  Sentinel
+//
+// Further options are cacert, cert and key, which name PEM files;
+// sentinel_username and sentinel_password; and replicas, for [WithReplicas].
 //
 // An uncontended acquire is one request, and so is its release. A release
 // grants the key to the next waiter and pushes the grant to it. The number of
@@ -18,32 +23,33 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/redis/rueidis"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/internal/tasks"
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
 // A Backend keeps queues in Redis.
 type Backend struct {
-	client  rueidis.Client
-	cluster bool
-	publish string // the command that scripts publish with
-	hangUp  func() // closes client, if the backend made it
-
-	tasks    tasks.Group  // goroutines that are in a call on client
-	inFlight atomic.Int64 // such calls
-	answered atomic.Int64 // when one last got a reply, as time since start
+	conn     *redisconn.Conn
+	replicas int
+	waits    chan struct{} // has an element for each connection that is in WAIT
 }
+
+// An Option configures a [Backend].
+type Option func(*Backend)
 
 // New returns a backend on a client that the caller owns, and must keep open
 // for as long as any dsync client uses it.
-func New(client rueidis.Client) *Backend {
-	b := &Backend{client: client, publish: "PUBLISH"}
-	if client.Mode() == rueidis.ClientModeCluster {
-		b.cluster, b.publish = true, "SPUBLISH"
+func New(client rueidis.Client, opts ...Option) *Backend {
+	return newBackend(redisconn.New(client), opts...)
+}
+
+func newBackend(conn *redisconn.Conn, opts ...Option) *Backend {
+	b := &Backend{conn: conn, waits: make(chan struct{}, maxWaits)}
+	for _, opt := range opts {
+		opt(b)
 	}
 	return b
 }
@@ -54,11 +60,13 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	s := &session{
 		Backend: b,
 		cfg:     cfg,
+		queues:  redisconn.NewNames(cfg.Namespace, "q"),
+		cells:   redisconn.NewNames(cfg.Namespace, "c"),
 		id:      rand.Text()[:20],
 		ttl:     strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
 	}
 	s.mutexText = s.encode(backend.Claim{Weight: 1, Limit: 1})
-	s.inbox.init(b)
+	s.inbox.init(b.conn)
 	if _, err := s.Queue(ctx, "dsync.ping"); err != nil { // also proves the right to run scripts
 		s.Close()
 		return nil, err
@@ -68,9 +76,6 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 
 // Close implements [backend.Backend].
 func (b *Backend) Close() error {
-	if b.hangUp != nil {
-		b.hangUp()
-		b.tasks.Close()
-	}
+	b.conn.Close()
 	return nil
 }

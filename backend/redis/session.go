@@ -9,15 +9,17 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
 type session struct {
 	*Backend
-	cfg       backend.Config
-	id        string
-	ttl       string // in ms
-	mutexText string // the encoding of a mutex's claim
-	inbox     inbox
+	cfg           backend.Config
+	queues, cells redisconn.Names
+	id            string
+	ttl           string // in ms
+	mutexText     string // the encoding of a mutex's claim
+	inbox         inbox
 }
 
 func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
@@ -26,30 +28,30 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	for _, ref := range claims {
 		byKey[ref.Key] = append(byKey[ref.Key], ref)
 	}
-	runs, asked := make([]*run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
+	runs, asked := make([]*redisconn.Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
 	for key, refs := range byKey {
 		args := append(make([]string, 0, 1+len(refs)), s.ttl)
 		for _, ref := range refs {
 			args = append(args, s.field(ref.ID))
 		}
-		runs, asked = append(runs, &run{key: s.hash(key), args: args}), append(asked, refs)
+		runs, asked = append(runs, &redisconn.Run{Key: s.queues.Of(key), Args: args}), append(asked, refs)
 	}
-	if err := s.evalAll(ctx, renewScript, runs); err != nil {
+	if err := s.conn.EvalAll(ctx, renewScript, runs); err != nil {
 		return backend.Renewal{}, err
 	}
 
 	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
 	for i, r := range runs {
-		seqs, _ := r.reply.AsIntSlice()
+		seqs, _ := r.Reply.AsIntSlice()
 		switch {
-		case r.err == nil && len(seqs) == len(asked[i]):
+		case r.Err == nil && len(seqs) == len(asked[i]):
 			for j, ref := range asked[i] {
 				if ref.Seq = seqs[j]; ref.Seq != 0 {
 					renewal.Live = append(renewal.Live, ref)
 				}
 			}
-		case r.err != nil && !s.cluster && !errors.Is(r.err, errForeign):
-			return backend.Renewal{}, r.err
+		case r.Err != nil && !s.conn.Cluster && !errors.Is(r.Err, redisconn.ErrForeign):
+			return backend.Renewal{}, r.Err
 		default: // one shard's or one key's trouble must not cost the other leases
 			renewal.Unsure = append(renewal.Unsure, asked[i]...)
 		}
@@ -68,7 +70,7 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 		mode = "c"
 	}
 	asOf := s.inbox.now()
-	state, err := readState(s.eval(ctx, enqueueScript, s.hash(c.Key), s.field(c.ID), text, s.ttl, mode))
+	state, err := readState(s.conn.Eval(ctx, enqueueScript, s.queues.Of(c.Key), s.field(c.ID), text, s.ttl, mode))
 	switch {
 	case err != nil:
 		return 0, false, err
@@ -77,10 +79,21 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 	case !state.granted:
 		s.inbox.expect(c.ID, asOf, state.due)
 	}
+	if state.granted && s.replicas > 0 {
+		return state.seq, true, s.replicate(ctx, c.Ref)
+	}
 	return state.seq, state.granted, nil
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	seq, err := s.await(ctx, c)
+	if err == nil && s.replicas > 0 {
+		err = s.replicate(ctx, c.Ref)
+	}
+	return seq, err
+}
+
+func (s *session) await(ctx context.Context, c backend.Claim) (int64, error) {
 	w := s.inbox.await(c.ID, s.grantChannel(c.Key))
 	defer w.stop()
 	// A push can be lost without a sign, or its sender may lack the right to
@@ -108,7 +121,7 @@ func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 			}
 		}
 		asOf := s.inbox.now()
-		state, err := readState(s.eval(ctx, pollScript, s.hash(c.Key), s.field(c.ID)))
+		state, err := readState(s.conn.Eval(ctx, pollScript, s.queues.Of(c.Key), s.field(c.ID)))
 		switch {
 		case err != nil:
 			return 0, err
@@ -139,17 +152,17 @@ func readState(reply rueidis.RedisMessage, err error) (claimState, error) {
 	}
 	pair, err := reply.AsIntSlice()
 	if err != nil || len(pair) != 2 {
-		return claimState{}, errReply
+		return claimState{}, redisconn.ErrReply
 	}
 	return claimState{seq: pair[0], due: time.Now().Add(time.Duration(min(pair[1]+1, 1<<32)) * time.Millisecond)}, nil
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
-	return readFound(s.eval(ctx, removeScript, s.hash(r.Key), s.field(r.ID)))
+	return readFound(s.conn.Eval(ctx, removeScript, s.queues.Of(r.Key), s.field(r.ID)))
 }
 
 func (s *session) Evict(ctx context.Context, key string, seq int64) error {
-	return readFound(s.eval(ctx, evictScript, s.hash(key), strconv.FormatInt(seq, 10)))
+	return readFound(s.conn.Eval(ctx, evictScript, s.queues.Of(key), strconv.FormatInt(seq, 10)))
 }
 
 func readFound(reply rueidis.RedisMessage, err error) error {
@@ -164,7 +177,7 @@ func readFound(reply rueidis.RedisMessage, err error) error {
 }
 
 func (s *session) Watch(ctx context.Context, key string, changed func()) error {
-	defer s.inbox.watch(s.hash(key), changed)()
+	defer s.inbox.watch(s.queues.Of(key), changed)()
 	<-ctx.Done()
 	return ctx.Err()
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
 )
 
 const unsubscribeTimeout = 100 * time.Millisecond
@@ -46,9 +47,9 @@ func (sub *subscription) notify() {
 
 // receive keeps sub subscribed until ctx ends.
 func (in *inbox) receive(ctx context.Context, sub *subscription, channel string, grants bool) {
-	client := in.backend.client
+	client := in.conn.Client
 	subscribe, unsubscribe := client.B().Subscribe().Channel(channel).Build().Pin(), client.B().Unsubscribe().Channel(channel).Build()
-	if in.backend.cluster {
+	if in.conn.Cluster {
 		subscribe, unsubscribe = client.B().Ssubscribe().Channel(channel).Build().Pin(), client.B().Sunsubscribe().Channel(channel).Build()
 	}
 	// These run on the connection's reader, where blocking would stall renewals.
@@ -73,17 +74,29 @@ func (in *inbox) receive(ctx context.Context, sub *subscription, channel string,
 		}
 	}
 
-	for ctx.Err() == nil {
+	for broken := 0; ctx.Err() == nil; {
 		// Receive also ends, with no error, when the slot moves or someone who
 		// shares the connection unsubscribes.
-		err := client.Receive(hooked, subscribe, handle)
+		var err error
+		if broken < 2 {
+			err = client.Receive(hooked, subscribe, handle)
+		} else {
+			// Under RESP2 rueidis subscribes on a second connection, and replaces
+			// that only together with the first.
+			own, _ := client.Dedicate()
+			err = own.Receive(hooked, subscribe, handle)
+			own.Close()
+		}
 		confirm(false)
 		pause := 20 * time.Millisecond
-		if backend.IsPermanent(classify(err)) {
+		if backend.IsPermanent(redisconn.Classify(err)) {
 			pause = 10 * time.Second // no right to the channel
 		} else if err != nil {
-			in.backend.answered.Store(0)
+			in.conn.Doubt()
 			pause = 100 * time.Millisecond
+			if broken++; !grants || in.conn.Cluster || client.Do(ctx, client.B().Ping().Build()).Error() != nil {
+				broken = 0
+			}
 		}
 		select {
 		case <-time.After(pause):

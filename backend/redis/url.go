@@ -1,15 +1,13 @@
 package redis
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
-	"net"
-	"time"
-
-	"github.com/redis/rueidis"
+	"strconv"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
 	"github.com/dsync-go/dsync/internal/storeurl"
 )
 
@@ -24,68 +22,21 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 		return nil, err
 	}
 	if len(u.Hosts) > 1 {
-		return nil, fmt.Errorf("%w: give further hosts as ?addr=host:port", backend.ErrBadURL)
+		return nil, fmt.Errorf("%w: give further hosts as ?addr=host:port, or for independent servers use redlock://", backend.ErrBadURL)
 	}
-	opt, err := rueidis.ParseURL(u.String())
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
-	}
-	opt.DisableCache = true // nothing is cached, and not every server has client tracking
-	opt.DisableRetry = true // the core decides when to try again
-	opt.PipelineMultiplex = -1
-	if opt.ConnWriteTimeout == 0 {
-		opt.ConnWriteTimeout = 2 * time.Second // how soon a silent connection is replaced
-	}
-	if opt.Dialer.Timeout == 0 {
-		opt.Dialer.Timeout = 2 * time.Second
-	}
-
-	// rueidis connects and closes without a context. Closing its sockets is
-	// the only way to make it stop waiting for a silent server.
-	life, hangUp := context.WithCancel(context.Background())
-	opt.DialCtxFn = func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
-		return dial(ctx, life, addr, d, config)
-	}
-	stop := context.AfterFunc(ctx, hangUp)
-	client, err := rueidis.NewClient(opt)
-	stop()
-	if err != nil {
-		hangUp()
-		if client != nil {
-			client.Close()
-		}
-		return nil, classify(err)
-	}
-	b := New(client)
-	b.hangUp = func() {
-		hangUp()
-		client.Close()
-	}
-	return b, nil
-}
-
-// dial makes a connection that is closed when life ends.
-func dial(ctx, life context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(life, cancel)()
-	connect := d.DialContext
-	if config != nil {
-		connect = (&tls.Dialer{NetDialer: d, Config: config}).DialContext
-	}
-	conn, err := connect(ctx, "tcp", addr)
+	opt, err := redisconn.Options(u, u.Host, "addr", "master_set", "sentinel_username", "sentinel_password", "replicas")
 	if err != nil {
 		return nil, err
 	}
-	return boundConn{conn, context.AfterFunc(life, func() { conn.Close() })}, nil
-}
-
-type boundConn struct {
-	net.Conn
-	unbind func() bool
-}
-
-func (c boundConn) Close() error {
-	c.unbind()
-	return c.Conn.Close()
+	query := u.Query()
+	opt.Sentinel.Username, opt.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	replicas, err := strconv.ParseUint(cmp.Or(query.Get("replicas"), "0"), 10, 8)
+	if err != nil {
+		return nil, fmt.Errorf("%w: replicas must be a number from 0 to 255", backend.ErrBadURL)
+	}
+	conn, err := redisconn.Dial(ctx, opt)
+	if err != nil {
+		return nil, err
+	}
+	return newBackend(conn, WithReplicas(int(replicas))), nil
 }

@@ -1,26 +1,23 @@
 package testserver
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestKillAndStart(t *testing.T) {
 	s := Redis(t, "--requirepass", "secret")
 	s.Kill()
-	if pingRedis(s.Addr, time.Second) == nil {
+	if s.probe() == nil {
 		t.Fatal("a killed server answers")
 	}
 	if reserve(t, s.Addr) == nil {
 		t.Fatal("a killed server's port was given away")
 	}
 	s.Start()
-	if err := pingRedis(s.Addr, time.Second); err != nil {
+	if err := s.probe(); err != nil {
 		t.Fatal(err)
 	}
 	if n := strings.Count(s.Log(), "Ready to accept"); n != 2 {
@@ -31,11 +28,11 @@ func TestKillAndStart(t *testing.T) {
 func TestPauseAndResume(t *testing.T) {
 	s := Redis(t)
 	s.Pause()
-	if err := pingRedis(s.Addr, 100*time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("ping while paused = %v, want a timeout", err)
+	if s.probe() == nil {
+		t.Fatal("a paused server answers")
 	}
 	s.Resume()
-	if err := pingRedis(s.Addr, 5*time.Second); err != nil {
+	if err := s.probe(); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -43,7 +40,7 @@ func TestPauseAndResume(t *testing.T) {
 func TestCleanupEndsServer(t *testing.T) {
 	var s *Server
 	t.Run("owner", func(t *testing.T) { s = Redis(t) })
-	if s != nil && pingRedis(s.Addr, time.Second) == nil {
+	if s != nil && s.probe() == nil {
 		t.Error("the server outlived its test")
 	}
 }

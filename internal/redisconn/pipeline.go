@@ -1,4 +1,4 @@
-package redis
+package redisconn
 
 import (
 	"context"
@@ -12,26 +12,26 @@ import (
 // connection, and below the size for which rueidis opens another.
 const pipelineDepth = 500
 
-// A run is one call of a script in a pipeline.
-type run struct {
-	key   string
-	args  []string
-	reply rueidis.RedisMessage
-	err   error
+// A Run is one call of a script in a pipeline.
+type Run struct {
+	Key   string
+	Args  []string
+	Reply rueidis.RedisMessage
+	Err   error
 }
 
-// evalAll calls a script on many keys, pipelined, and sets each run's outcome.
+// EvalAll calls a script on many keys, pipelined, and sets each run's outcome.
 // If it returns an error, ctx has ended and runs must not be read.
-func (b *Backend) evalAll(ctx context.Context, s script, runs []*run) error {
+func (c *Conn) EvalAll(ctx context.Context, s Script, runs []*Run) error {
 	// Stopping early leaves time to report on the shards that did answer.
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if deadline, ok := ctx.Deadline(); ok && b.cluster {
+	if deadline, ok := ctx.Deadline(); ok && c.Cluster {
 		defer time.AfterFunc(time.Until(deadline)*3/4, cancel).Stop()
 	}
 
 	width := 2
-	if b.cluster {
+	if c.Cluster {
 		width = len(runs) // a silent shard holds up every pipeline that it has a key in
 	}
 	done, running := make(chan struct{}, len(runs)/pipelineDepth+1), 0
@@ -50,8 +50,8 @@ func (b *Backend) evalAll(ctx context.Context, s script, runs []*run) error {
 			return ctx.Err()
 		}
 		running++
-		b.tasks.Go(func() {
-			b.pipeline(inner, s, chunk)
+		c.Tasks.Go(func() {
+			c.pipeline(inner, s, chunk)
 			done <- struct{}{}
 		})
 	}
@@ -63,20 +63,20 @@ func (b *Backend) evalAll(ctx context.Context, s script, runs []*run) error {
 	return nil
 }
 
-func (b *Backend) pipeline(ctx context.Context, s script, runs []*run) {
+func (c *Conn) pipeline(ctx context.Context, s Script, runs []*Run) {
 	for cached := true; len(runs) > 0; cached = false {
 		cmds := make(rueidis.Commands, len(runs))
 		for i, r := range runs {
 			// On a second round, the first command caches the script for the rest.
-			cmds[i] = b.command(s, cached || i > 0, r.key, r.args)
+			cmds[i] = c.Command(s, cached || i > 0, r.Key, r.Args)
 		}
-		var again []*run
-		for i, result := range b.client.DoMulti(ctx, cmds...) {
+		var again []*Run
+		for i, result := range c.Client.DoMulti(ctx, cmds...) {
 			r := runs[i]
-			if r.reply, r.err = result.ToMessage(); uncached(r.err) {
+			if r.Reply, r.Err = result.ToMessage(); Uncached(r.Err) {
 				again = append(again, r)
 			}
-			r.err = classify(r.err)
+			r.Err = Classify(r.Err)
 		}
 		runs = again
 	}

@@ -1,0 +1,162 @@
+package redis_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/redis"
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+const hash = "dsync:q:{k}"
+
+// keepsItsQueue checks that a holder and two waiters come through an event.
+func keepsItsQueue(t *testing.T, url string, event func()) {
+	const ttl = 10 * time.Second
+	open := func() *dsync.Client { return storetest.Open(t, url, dsync.WithTTL(ttl)) }
+	l := storetest.Lock(t, open(), "k")
+	waiters := storetest.Line(t, "k", open(), open())
+	event()
+	storetest.Keeps(t, l, ttl*9/10)
+	storetest.PassDown(t, l, waiters...)
+}
+
+// kill ends a primary once its replicas have what it has.
+func kill(t *testing.T, g *testserver.RedisGroup, primary *testserver.Server) {
+	for _, replica := range g.Replicas(primary) {
+		offset := newAdmin(t, primary.Addr).stat("master_repl_offset:")
+		a := newAdmin(t, replica.Addr)
+		storetest.Eventually(t, "replication", func() bool { return a.stat("master_repl_offset:") >= offset })
+	}
+	primary.Kill()
+}
+
+func TestQueueSurvives(t *testing.T) {
+	for name, test := range map[string]func(*testing.T){
+		"a cluster's failover": func(t *testing.T) {
+			g := testserver.RedisCluster(t)
+			keepsItsQueue(t, g.URL+"&replicas=0", func() { kill(t, g, g.Owner(hash)) })
+		},
+		"a sentinel's failover": func(t *testing.T) {
+			g := testserver.RedisSentinel(t)
+			keepsItsQueue(t, g.URL+"&replicas=1", func() { kill(t, g, g.Primaries()[0]) })
+		},
+		"the migration of its slot": func(t *testing.T) {
+			g := testserver.RedisCluster(t)
+			rival := dsync.NewMutex(storetest.Open(t, g.URL), "k")
+			keepsItsQueue(t, g.URL+"&replicas=1", func() {
+				g.Migrate(hash, func() {
+					if _, err := rival.TryAcquire(t.Context()); !errors.Is(err, dsync.ErrBusy) {
+						t.Errorf("midway, a rival got %v", err)
+					}
+				})
+				storetest.Eventually(t, "the waiters to subscribe there", func() bool { return len(g.Owner(hash).Command("PUBSUB", "SHARDCHANNELS")) == 2 })
+			})
+		},
+		"a flush of the script cache": func(t *testing.T) {
+			s := testserver.Redis(t)
+			keepsItsQueue(t, s.URL, func() { s.Command("SCRIPT", "FLUSH") })
+		},
+	} {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
+	}
+}
+
+func TestSilentShardCostsOnlyItsOwnLeases(t *testing.T) {
+	t.Parallel()
+	const ttl = 3 * time.Second
+	g := testserver.RedisCluster(t)
+	c, victim := storetest.Open(t, g.URL, dsync.WithTTL(ttl)), g.Owner(hash)
+	doomed := storetest.Lock(t, c, "k")
+	var others []*dsync.Lease
+	for i := range 20 {
+		if g.Owner(fmt.Sprint("{", i, "}")) != victim {
+			others = append(others, storetest.Lock(t, c, fmt.Sprint(i)))
+		}
+	}
+	g.Replicas(victim)[0].Pause()
+	victim.Pause()
+	storetest.Receive(t, "the loss", doomed.Context().Done())
+	storetest.Keeps(t, others[0], ttl)
+	for _, l := range others {
+		storetest.Check(t, l.Release())
+	}
+}
+
+func TestUnreplicatedGrantFailsAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	primary := testserver.Redis(t, "--repl-diskless-sync-delay", "0")
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	replica := testserver.Redis(t, "--replicaof", host, port)
+	c := storetest.Open(t, primary.URL+"?replicas=1")
+	storetest.Eventually(t, "a replicated grant", func() bool {
+		l, err := dsync.NewMutex(c, "first").Acquire(t.Context())
+		return err == nil && len(replica.Command("HKEYS", "dsync:q:{first}")) == 2 && l.Release() == nil
+	})
+
+	l := storetest.Lock(t, storetest.Open(t, primary.URL), "k")
+	waiter := storetest.Line(t, "k", c)[0]
+	replica.Pause()
+	storetest.Check(t, l.Release())
+	_, afterWaiting := waiter.Result(t)
+	_, atOnce := dsync.NewMutex(c, "free").TryAcquire(t.Context())
+	if !errors.Is(afterWaiting, redis.ErrNotReplicated) || !errors.Is(atOnce, redis.ErrNotReplicated) {
+		t.Errorf("after waiting: %v; at once: %v", afterWaiting, atOnce)
+	}
+	storetest.Queued(t, c, "k", 0)
+	storetest.Queued(t, c, "free", 0)
+}
+
+func passesTheLock(t *testing.T, url string) {
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url))...)
+}
+
+func TestTLS(t *testing.T) {
+	certs := testserver.NewCerts(t)
+	storetest.MutualTLS(t, testserver.RedisTLS(t, certs).URL, certs)
+}
+
+func TestACLUsers(t *testing.T) {
+	// These are the rights that the documentation lists.
+	const rights = "~dsync:* +@connection +@scripting +@hash +@string +@pubsub +del +exists +pexpireat +time +scan +cluster|slots +cluster|shards"
+	s := testserver.Redis(t)
+	for user, extra := range map[string]string{"full": "&dsync:*", "mute": "resetchannels", "keyless": "resetkeys"} {
+		s.Command(strings.Fields("ACL SETUSER " + user + " on >" + storetest.Secret + " " + rights + " " + extra)...)
+	}
+	url := func(user string) string { return "redis://" + user + ":" + storetest.Secret + "@" + s.Addr }
+	passesTheLock(t, url("full"))
+	passesTheLock(t, url("mute"))
+	storetest.Refused(t, url("keyless"), "rights")
+	storetest.Refused(t, url("full")+"?replica=1", "unknown option")
+}
+
+func TestOldProtocols(t *testing.T) {
+	passesTheLock(t, testserver.Redis(t, "--rename-command", "CLIENT", "").URL)
+	passesTheLock(t, testserver.Redis(t, "--rename-command", "HELLO", "").URL)
+
+	s := testserver.Redis(t)
+	url := s.URL + "?protocol=2"
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+	w := storetest.Line(t, "k", storetest.Open(t, url))
+	subscribed := func() bool { return len(s.Command("PUBSUB", "CHANNELS")) == 1 }
+	storetest.Eventually(t, "the subscription", subscribed)
+	s.Command("CLIENT", "KILL", "TYPE", "pubsub")
+	storetest.Eventually(t, "its connection to be replaced", subscribed)
+	storetest.PassDown(t, l, w...)
+}
+
+func TestWarnsOfAnEvictionPolicy(t *testing.T) {
+	core, logs := observer.New(zap.WarnLevel)
+	storetest.Open(t, testserver.Redis(t, "--maxmemory-policy", "volatile-lru").URL, dsync.WithLogger(zap.New(core)))
+	storetest.Eventually(t, "a warning", func() bool { return strings.Contains(fmt.Sprint(logs.All()), "noeviction") })
+}

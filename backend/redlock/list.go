@@ -1,0 +1,121 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
+)
+
+func never[T any]([]T) bool { return false }
+
+// agreed returns the items that a majority may have.
+func (b *Backend) agreed(lists [][]string) (items []string) {
+	counts := make(map[string]int)
+	for _, item := range slices.Concat(lists...) {
+		counts[item]++
+	}
+	for item, n := range counts {
+		if b.possible(n, len(lists)) {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
+	lists, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) ([]string, error) {
+		reply, err := server.Eval(ctx, listScript, s.names.Of(key))
+		if err != nil {
+			return nil, err
+		}
+		return reply.AsStrSlice()
+	}, never)
+	if err != nil {
+		return nil, err
+	}
+	var queue []backend.Entry
+	for _, text := range s.agreed(lists) {
+		e, err := decode(text)
+		if err != nil {
+			return nil, err
+		}
+		queue = append(queue, e)
+	}
+	// With a server silent, claims may conflict. The later is then the holder.
+	slices.SortFunc(queue, func(a, b backend.Entry) int { return cmp.Compare(b.Seq, a.Seq) })
+	queue = queue[:backend.Granted(queue)]
+	slices.Reverse(queue)
+	return queue, nil
+}
+
+// decode reads an item of lua/list.lua's reply.
+func decode(text string) (backend.Entry, error) {
+	if parts := strings.SplitN(text, " ", 4); len(parts) == 4 {
+		seq, err1 := strconv.ParseInt(parts[0], 10, 64)
+		split, err2 := strconv.Atoi(parts[2])
+		if err1 == nil && err2 == nil && split >= 0 && split <= len(parts[3]) {
+			e := backend.Entry{Seq: seq, Weight: 1, Limit: 1, Owner: parts[3][:split], Value: parts[3][split:], Since: time.UnixMicro(seq)}
+			if parts[1] == "s" {
+				e.Limit = backend.Unlimited
+			}
+			return e, nil
+		}
+	}
+	return backend.Entry{}, backend.Permanent(fmt.Errorf("a server holds %.80q, which is not a vote", text))
+}
+
+func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
+	lists, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) (keys []string, _ error) {
+		hashes, err := server.Scan(ctx, s.names.Pattern(prefix))
+		if err != nil {
+			return nil, err
+		}
+		slices.Sort(hashes)
+		var runs []*redisconn.Run
+		for _, hash := range slices.Compact(hashes) {
+			runs = append(runs, &redisconn.Run{Key: hash})
+		}
+		if err := server.EvalAll(ctx, listScript, runs); err != nil {
+			return nil, err
+		}
+		for _, r := range runs {
+			if r.Err != nil {
+				return nil, fmt.Errorf("reading %q: %w", r.Key, r.Err)
+			}
+			if votes, _ := r.Reply.ToArray(); len(votes) > 0 {
+				keys = append(keys, s.names.Key(r.Key))
+			}
+		}
+		return keys, nil
+	}, never)
+	return s.agreed(lists), err
+}
+
+func (s *session) Describe(ctx context.Context) (backend.Info, error) {
+	infos, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) (backend.Info, error) {
+		return server.Describe(ctx)
+	}, never)
+	if err != nil {
+		return backend.Info{}, err
+	}
+	info := backend.Info{Store: "Redlock on " + infos[0].Store, Version: infos[0].Version, Guarantees: []string{
+		"Exclusion and rising tokens hold through the loss or restart of any minority of servers.",
+		"There is no first-in first-out order, so writers can starve.",
+		"Counted semaphores, rates and run-once jobs are not supported.",
+	}}
+	for _, one := range infos {
+		info.Warnings = append(info.Warnings, one.Warnings...)
+	}
+	if silent := len(s.servers) - len(infos); silent > 0 {
+		info.Warnings = append(info.Warnings, fmt.Sprintf("%d of %d servers do not answer: bring them back.", silent, len(s.servers)))
+	}
+	info.Warnings = slices.Compact(slices.Sorted(slices.Values(info.Warnings)))
+	return info, nil
+}

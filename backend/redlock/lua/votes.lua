@@ -1,0 +1,63 @@
+-- Included by every script: one server's votes on a key.
+--
+-- KEYS[1]  the votes, a hash
+--
+-- Fields, in format 1:
+--   h       "1 <last>", the greatest sequence number written back
+--   w       present if a claim has been refused since the last announcement
+--   c:<id>  "<expiry> <attempt> <seq> <mode> <owner's length> <owner><value>"
+--
+-- An id is <session>.<number>. seq is 0 until it has been written back. mode is x
+-- for exclusive, c for a candidate, which is exclusive too, or s for shared.
+-- Times are in ms.
+--
+-- Invariants: the live votes do not conflict. The hash outlasts every vote, and
+-- the server's clock in microseconds passing last.
+
+local key, format = KEYS[1], string.format
+local clock = redis.call('TIME')
+local micros = clock[1] * 1000000 + clock[2]
+local now = math.floor(micros / 1000)
+local last, refused, votes = 0, false, {}
+
+local function corrupt()
+  error({err = 'DSYNC the key holds data that is not a set of votes in format 1'})
+end
+
+local fields, expired = redis.call('HGETALL', key), {}
+for i = 1, #fields, 2 do
+  local name, text = fields[i], fields[i + 1]
+  if name == 'h' then
+    last = (string.match(text, '^1 (%d+)$') or corrupt()) + 0
+  elseif name == 'w' then
+    refused = true
+  else
+    local expiry, attempt, seq, body, mode = string.match(text, '^(%d+) (%d+) (%d+) (([xcs]) %d+ .*)$')
+    if not expiry or string.sub(name, 1, 2) ~= 'c:' then corrupt() end
+    if expiry + 0 > now then
+      votes[name] = {expiry = expiry + 0, attempt = attempt + 0, seq = seq + 0, mode = mode, body = body}
+    else
+      expired[#expired + 1] = name
+    end
+  end
+end
+for _, name in ipairs(expired) do redis.call('HDEL', key, name) end
+
+local function put(name, v, ttl)
+  v.expiry = math.max(v.expiry, now + ttl)
+  last = math.max(last, v.seq)
+  redis.call('HSET', key, 'h', format('1 %d', last), name, format('%d %d %d ', v.expiry, v.attempt, v.seq) .. v.body)
+  local keep = math.max(v.expiry, math.ceil(last / 1000) + ttl) - now
+  if keep > redis.call('PTTL', key) then redis.call('PEXPIRE', key, format('%d', keep)) end
+end
+
+-- announce tells the namespace's waiters and watchers to look at this key. A user
+-- with no channel rights may not publish, and they poll.
+local function announce()
+  redis.pcall(ARGV[1], string.match(key, '^[^:]*') .. ':r', key)
+end
+
+local function remove(name)
+  redis.call('HDEL', key, name, 'w')
+  if refused or votes[name].mode == 'c' then announce() end
+end

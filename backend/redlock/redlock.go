@@ -1,0 +1,94 @@
+// Package redlock is the dsync backend for a majority of independent Redis
+// servers. It keeps working, and loses no holder, while any minority is down.
+//
+// It registers the URL
+//
+//	redlock://user:password@host1:6379,host2:6379,host3:6379/0
+//
+// with the options of backend/redis for one server, such as tls=true and cacert,
+// and restart_delay, for [WithRestartDelay]. The servers must not replicate each
+// other. The user needs the right to run INFO.
+//
+// A claim is granted when a majority has voted for it and has then stored its
+// token, so tokens rise from one majority to the next. Servers keep no waiting
+// claims: there is no first-in, first-out order, and writers can starve.
+// Majorities cannot bound a count, so a Semaphore that has room for two holders,
+// and Limiter, Gate, Once and Periodic, return [errors.ErrUnsupported].
+package redlock
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
+)
+
+// A Backend keeps votes on several Redis servers.
+type Backend struct {
+	servers      []*redisconn.Conn
+	restartDelay time.Duration // negative for the client's TTL
+}
+
+// An Option configures a [Backend].
+type Option func(*Backend)
+
+// WithRestartDelay sets for how long after it starts a server does not count,
+// since it may have forgotten a holder. The default is the client's TTL. If
+// clients differ in that, give all of them the longest. Use 0 only for servers
+// with appendfsync always.
+func WithRestartDelay(d time.Duration) Option {
+	return func(b *Backend) { b.restartDelay = d }
+}
+
+var errTooFew = errors.New("a majority needs at least three different servers")
+
+// New returns a backend on a client for each server. The caller owns them, and
+// must keep them open for as long as any dsync client uses it.
+func New(clients []rueidis.Client, opts ...Option) (*Backend, error) {
+	if len(clients) < 3 {
+		return nil, fmt.Errorf("dsync: redlock: %w", errTooFew)
+	}
+	b := &Backend{restartDelay: -1}
+	for _, client := range clients {
+		b.servers = append(b.servers, redisconn.New(client))
+	}
+	for _, opt := range opts {
+		opt(b)
+	}
+	return b, nil
+}
+
+// Open implements [backend.Backend].
+func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	delay := b.restartDelay
+	if delay < 0 {
+		delay = cfg.TTL
+	}
+	s := &session{
+		Backend: b, cfg: cfg, id: rand.Text()[:20], names: redisconn.NewNames(cfg.Namespace, "r"),
+		ttl:    strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
+		delay:  strconv.FormatInt(delay.Milliseconds(), 10),
+		claims: make(map[uint64]*claim), listeners: make(map[string]map[*func()]struct{}),
+	}
+	s.life, s.stop = context.WithCancel(context.Background())
+	if _, err := s.Queue(ctx, pingKey); err != nil { // also proves the right to run scripts
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close implements [backend.Backend].
+func (b *Backend) Close() error {
+	for _, server := range b.servers {
+		server.Close()
+	}
+	return nil
+}

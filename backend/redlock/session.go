@@ -1,0 +1,73 @@
+package redlock
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/redisconn"
+	"github.com/dsync-go/dsync/internal/tasks"
+)
+
+// Each server keeps its votes on a key in the hash <namespace>:r:{<key>}, laid
+// out as lua/votes.lua says.
+//
+//go:embed lua
+var luaFiles embed.FS
+
+var (
+	voteScript     = redisconn.Load(luaFiles, "vote")
+	commitScript   = redisconn.Load(luaFiles, "commit")
+	withdrawScript = redisconn.Load(luaFiles, "withdraw")
+	evictScript    = redisconn.Load(luaFiles, "evict")
+	renewScript    = redisconn.Load(luaFiles, "renew")
+	listScript     = redisconn.Load(luaFiles, "list")
+)
+
+const (
+	pingKey      = "dsync.ping"
+	everyAttempt = "9007199254740992"
+)
+
+type session struct {
+	*Backend
+	cfg        backend.Config
+	id         string
+	names      redisconn.Names
+	ttl, delay string // in ms
+
+	life      context.Context
+	stop      context.CancelFunc
+	tasks     tasks.Group
+	subscribe sync.Once
+	renewals  atomic.Int64 // begun so far; changed under mu
+
+	mu        sync.Mutex // guards the rest
+	claims    map[uint64]*claim
+	listeners map[string]map[*func()]struct{} // by the name of a key's hash
+}
+
+func (s *session) field(id uint64) string { return "c:" + s.id + "." + strconv.FormatUint(id, 10) }
+
+var errNoCells = fmt.Errorf("Redlock cannot keep rates or marks: %w", errors.ErrUnsupported) //nolint:staticcheck // a proper noun
+
+func (s *session) Load(context.Context, string) (backend.Cell, error) {
+	return backend.Cell{}, errNoCells
+}
+
+func (s *session) Swap(context.Context, string, string, string, time.Duration) error {
+	return errNoCells
+}
+
+func (s *session) Revoke(context.Context) error { return nil }
+
+func (s *session) Close() {
+	s.stop()
+	s.tasks.Close()
+}

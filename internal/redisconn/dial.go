@@ -1,0 +1,107 @@
+package redisconn
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/storeurl"
+)
+
+// urlOptions are those that [rueidis.ParseURL] reads for any server.
+var urlOptions = []string{"db", "dial_timeout", "write_timeout", "skip_verify", "protocol", "client_cache", "max_retries", "client_name"}
+
+// Options returns the settings for the server that u names as host. own lists
+// the further options that the caller reads.
+func Options(u storeurl.URL, host string, own ...string) (opt rueidis.ClientOption, err error) {
+	if err := u.Allow(slices.Concat(own, storeurl.TLSOptions, urlOptions)...); err != nil {
+		return opt, err
+	}
+	config, err := u.TLS()
+	if err != nil {
+		return opt, err
+	}
+	plain := *u.URL
+	if plain.Host, plain.Scheme = host, "redis"; config != nil || u.Scheme == "rediss" {
+		plain.Scheme = "rediss"
+	}
+	if opt, err = rueidis.ParseURL(plain.String()); err != nil {
+		return opt, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
+	}
+	if opt.TLSConfig != nil {
+		opt.TLSConfig.ServerName = "" // each server's own, and not only the first's
+	}
+	if config != nil {
+		opt.TLSConfig.RootCAs, opt.TLSConfig.Certificates = config.RootCAs, config.Certificates
+	}
+	opt.DisableCache = true // nothing is cached, and not every server has client tracking
+	opt.DisableRetry = true // the core decides when to try again
+	opt.PipelineMultiplex = -1
+	opt.ConnWriteTimeout = cmp.Or(opt.ConnWriteTimeout, 2*time.Second) // how soon a silent connection is replaced
+	opt.Dialer.Timeout = cmp.Or(opt.Dialer.Timeout, 2*time.Second)
+	opt.Sentinel.Dialer, opt.Sentinel.TLSConfig = opt.Dialer, opt.TLSConfig
+	return opt, nil
+}
+
+// Dial connects. With ForceSingleClient it returns a Conn even with an error,
+// which goes on trying.
+func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
+	// rueidis connects and closes without a context. Closing its sockets is
+	// the only way to make it stop waiting for a silent server.
+	life, hangUp := context.WithCancel(context.Background())
+	opt.DialCtxFn = func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
+		return dial(ctx, life, addr, d, config)
+	}
+	stop := context.AfterFunc(ctx, hangUp)
+	client, err := rueidis.NewClient(opt)
+	if !stop() {
+		err = cmp.Or(err, ctx.Err())
+	}
+	if client == nil {
+		hangUp()
+		return nil, Classify(err)
+	}
+	c := New(client)
+	c.hangUp = func() {
+		hangUp()
+		client.Close()
+	}
+	if err != nil && (!opt.ForceSingleClient || life.Err() != nil) {
+		c.Close()
+		c = nil
+	}
+	return c, Classify(err)
+}
+
+// dial makes a connection that is closed when life ends.
+func dial(ctx, life context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(life, cancel)()
+	connect := d.DialContext
+	if config != nil {
+		connect = (&tls.Dialer{NetDialer: d, Config: config}).DialContext
+	}
+	conn, err := connect(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return boundConn{conn, context.AfterFunc(life, func() { conn.Close() })}, nil
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
+}

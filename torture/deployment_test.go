@@ -1,0 +1,91 @@
+//go:build unix
+
+package torture
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+// A deployment is a running store and the ways to hurt it.
+type deployment struct {
+	url       string
+	faults    []fault // beyond those of clients
+	ready     func()  // returns once it has recovered from them
+	uncounted bool
+	local     bool // there is no network
+}
+
+var deployments = map[string]func(*testing.T) deployment{
+	"etcd":      func(t *testing.T) deployment { return quorum(testserver.EtcdCluster(t)) },
+	"zookeeper": func(t *testing.T) deployment { return quorum(testserver.ZooKeeperCluster(t)) },
+	"sentinel":  func(t *testing.T) deployment { return replicated(testserver.RedisSentinel(t)) },
+	"cluster": func(t *testing.T) deployment {
+		g := testserver.RedisCluster(t)
+		d := replicated(g)
+		d.faults = append(d.faults, fault{name: "migrate a slot", inject: func(r *rand.Rand) func() {
+			g.Migrate("{"+pick(r, Job{}.keys())+"}", func() {})
+			return func() {}
+		}})
+		return d
+	},
+	"redlock": func(t *testing.T) deployment {
+		s := []*testserver.Server{testserver.Redis(t), testserver.Redis(t), testserver.Redis(t)}
+		return deployment{
+			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, uncounted: true, ready: func() {},
+			faults: serverFaults("a server", false, func(r *rand.Rand) *testserver.Server { return pick(r, s) }),
+		}
+	},
+	"postgres": func(t *testing.T) deployment { return single(testserver.Postgres(t).Server) },
+	"mariadb":  func(t *testing.T) deployment { return single(testserver.MySQL(t).Server) },
+	"sqlite": func(t *testing.T) deployment {
+		return deployment{url: testserver.SQLite(t).URL, local: true, ready: func() {}}
+	},
+}
+
+func pick[T any](r *rand.Rand, items []T) T { return items[r.IntN(len(items))] }
+
+func serverFaults(whom string, forgetful bool, choose func(*rand.Rand) *testserver.Server) []fault {
+	return []fault{
+		{name: "kill " + whom, forgetful: forgetful, inject: func(r *rand.Rand) func() {
+			s := choose(r)
+			s.Kill()
+			return s.Start
+		}},
+		{name: "pause " + whom, forgetful: forgetful, inject: func(r *rand.Rand) func() {
+			s := choose(r)
+			s.Pause()
+			return s.Resume
+		}},
+	}
+}
+
+func single(s *testserver.Server) deployment {
+	return deployment{url: s.URL, ready: func() {}, faults: serverFaults("the server", false, func(*rand.Rand) *testserver.Server { return s })}
+}
+
+func quorum(c *testserver.Cluster) deployment {
+	d := deployment{url: c.URL, ready: c.AwaitReady}
+	for offset, whom := range []string{"the leader", "a follower"} {
+		choose := func() int { return (c.Leader() + offset) % len(c.Servers) }
+		d.faults = append(d.faults, serverFaults(whom, false, func(*rand.Rand) *testserver.Server { return c.Servers[choose()] })...)
+		d.faults = append(d.faults, fault{name: "isolate " + whom, inject: func(*rand.Rand) func() {
+			c.Isolate(choose())
+			return c.Heal
+		}})
+	}
+	return d
+}
+
+// replicated marks as forgetful just the faults that can cause a failover.
+func replicated(g *testserver.RedisGroup) deployment {
+	primary := func(r *rand.Rand) *testserver.Server { return pick(r, g.Primaries()) }
+	faults := append(serverFaults("a primary", true, primary), fault{name: "force a failover", forgetful: true, inject: func(r *rand.Rand) func() {
+		g.Failover(primary(r))
+		return func() {}
+	}})
+	replica := func(r *rand.Rand) *testserver.Server { return pick(r, g.Replicas(primary(r))) }
+	return deployment{url: g.URL, ready: g.AwaitReady, faults: append(faults, serverFaults("a replica", false, replica)[0])}
+}
