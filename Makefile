@@ -1,16 +1,25 @@
-MODULES := .
+MODULES := . torture
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
 ETCD37_VERSION := 3.7.4
 ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
-.PHONY: test test-etcd37 lint packages linter
+# The race detector slows SQLite's translated C tenfold, and has nothing to find there.
+RACE := -race -gcflags=modernc.org/...=-race=false
+DURATION := 5m
+SEED := $(shell date +%s)
+
+.PHONY: test torture test-etcd37 lint packages linter
 
 # One package at a time, because tests of timing need the cores to themselves.
 test: packages lint
 	@set -ex; for m in $(MODULES); do \
-		DSYNC_REQUIRE_SERVERS=1 go -C $$m test -race -count=1 -p 1 ./...; \
+		DSYNC_REQUIRE_SERVERS=1 go -C $$m test $(RACE) -count=1 -p 1 ./...; \
 	done
+
+# Every deployment for DURATION, two at a time. RUN=etcd picks one.
+torture: packages
+	DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
 
 # The etcd backend's tests on etcd 3.7 in place of the installed server.
 test-etcd37: packages $(ETCD37)

@@ -113,10 +113,11 @@ func Run(t *testing.T, s Store) {
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	phase := func(tests []test, width int, ttl time.Duration) {
+	phase := func(tests []test, width int, ttl, apart time.Duration) {
 		slots := make(chan struct{}, width)
 		for _, f := range tests {
 			slots <- struct{}{}
+			time.Sleep(apart)
 			// t.Parallel would tie the time taken to the -parallel flag.
 			running.Go(func() {
 				idle := sync.OnceFunc(func() { <-slots })
@@ -128,7 +129,8 @@ func Run(t *testing.T, s Store) {
 			slots <- struct{}{}
 		}
 	}
-	phase(all.quick, 12, longTTL)
-	phase(all.heavy, 3, longTTL)
-	phase(all.timed, len(all.timed), shortTTL)
+	phase(all.quick, 12, longTTL, 0)
+	phase(all.heavy, 3, longTTL, 0)
+	// Hundreds of clients connecting at once would be a heavy test too.
+	phase(all.timed, len(all.timed), shortTTL, 250*time.Millisecond)
 }

@@ -28,7 +28,7 @@ func TestContendersInDifferentTimeZones(t *testing.T) {
 func TestTables(t *testing.T) {
 	t.Parallel()
 	server := testserver.MySQL(t)
-	storetest.SQLTables(t, server.URL, server.DB(t))
+	storetest.SQLTables(t, server.URL, server.DB(t), 3000)
 }
 
 func TestWaitersShareOneQuery(t *testing.T) {

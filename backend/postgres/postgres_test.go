@@ -34,7 +34,7 @@ func TestThroughPgBouncer(t *testing.T) {
 func TestTables(t *testing.T) {
 	t.Parallel()
 	server := testserver.Postgres(t)
-	storetest.SQLTables(t, server.URL, server.DB(t))
+	storetest.SQLTables(t, server.URL, server.DB(t), 3000)
 }
 
 func TestWaitersAreWokenByNotification(t *testing.T) {

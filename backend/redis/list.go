@@ -35,9 +35,9 @@ func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	runs := make([]*redisconn.Run, len(hashes))
+	runs := make([]redisconn.Run, len(hashes))
 	for i, hash := range hashes {
-		runs[i] = &redisconn.Run{Key: hash, Args: []string{"count"}}
+		runs[i] = redisconn.Run{Key: hash, Args: []string{"count"}}
 	}
 	// A hash outlives its claims, to remember the last sequence number.
 	if err := s.conn.EvalAll(ctx, listScript, runs); err != nil {

@@ -28,13 +28,13 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	for _, ref := range claims {
 		byKey[ref.Key] = append(byKey[ref.Key], ref)
 	}
-	runs, asked := make([]*redisconn.Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
+	runs, asked := make([]redisconn.Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
 	for key, refs := range byKey {
 		args := append(make([]string, 0, 1+len(refs)), s.ttl)
 		for _, ref := range refs {
 			args = append(args, s.field(ref.ID))
 		}
-		runs, asked = append(runs, &redisconn.Run{Key: s.queues.Of(key), Args: args}), append(asked, refs)
+		runs, asked = append(runs, redisconn.Run{Key: s.queues.Of(key), Args: args}), append(asked, refs)
 	}
 	if err := s.conn.EvalAll(ctx, renewScript, runs); err != nil {
 		return backend.Renewal{}, err

@@ -78,9 +78,9 @@ func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
 			return nil, err
 		}
 		slices.Sort(hashes)
-		var runs []*redisconn.Run
+		var runs []redisconn.Run
 		for _, hash := range slices.Compact(hashes) {
-			runs = append(runs, &redisconn.Run{Key: hash})
+			runs = append(runs, redisconn.Run{Key: hash})
 		}
 		if err := server.EvalAll(ctx, listScript, runs); err != nil {
 			return nil, err

@@ -19,7 +19,7 @@ type grant struct {
 // A report is one server's answer to a renewal.
 type report struct {
 	server *redisconn.Conn
-	runs   []*redisconn.Run // one for each grant
+	runs   []redisconn.Run // one for each grant
 }
 
 func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
@@ -76,12 +76,12 @@ func (s *session) renewOn(ctx context.Context, server *redisconn.Conn, grants []
 	if _, err := server.Eval(ctx, listScript, s.names.Of(pingKey)); err != nil {
 		return report{}, err
 	}
-	var runs, withdrawals []*redisconn.Run
+	var runs, withdrawals []redisconn.Run
 	for _, g := range grants {
-		runs = append(runs, &redisconn.Run{Key: s.names.Of(g.Key), Args: g.args})
+		runs = append(runs, redisconn.Run{Key: s.names.Of(g.Key), Args: g.args})
 	}
 	for _, ref := range strays {
-		withdrawals = append(withdrawals, &redisconn.Run{Key: s.names.Of(ref.Key), Args: []string{s.field(ref.ID), everyAttempt}})
+		withdrawals = append(withdrawals, redisconn.Run{Key: s.names.Of(ref.Key), Args: []string{s.field(ref.ID), everyAttempt}})
 	}
 	if err := server.EvalAll(ctx, renewScript, runs); err != nil {
 		return report{}, err

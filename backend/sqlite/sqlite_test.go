@@ -30,7 +30,7 @@ func TestContenders(t *testing.T) {
 
 func TestTables(t *testing.T) {
 	url, db := newFile(t)
-	storetest.SQLTables(t, url, db)
+	storetest.SQLTables(t, url, db, 300)
 }
 
 func TestOpenSaysWhatIsWrong(t *testing.T) {

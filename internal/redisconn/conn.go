@@ -25,6 +25,7 @@ type Conn struct {
 	publish string // the command that scripts publish with
 	hangUp  func() // closes Client, if Dial made it
 
+	troubled atomic.Bool  // the last EvalAll had no answer for some key
 	inFlight atomic.Int64 // calls under way
 	answered atomic.Int64 // when one last got a reply, as time since start
 }

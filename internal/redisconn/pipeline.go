@@ -2,6 +2,7 @@ package redisconn
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -20,50 +21,60 @@ type Run struct {
 	Err   error
 }
 
-// EvalAll calls a script on many keys, pipelined, and sets each run's outcome.
-// If it returns an error, ctx has ended and runs must not be read.
-func (c *Conn) EvalAll(ctx context.Context, s Script, runs []*Run) error {
-	// Stopping early leaves time to report on the shards that did answer.
+var errSilent = errors.New("the key's server did not answer")
+
+// EvalAll calls a script on many keys, pipelined, and sets each run's outcome. It
+// fails only if ctx ends.
+func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
+	depth, width := pipelineDepth, 2
+	var enough <-chan time.Time
+	if c.Cluster {
+		// A silent shard holds up every pipeline that it has a key in. So after
+		// trouble each key goes alone, and rueidis pipelines them by server.
+		if width = len(runs); c.troubled.Load() {
+			depth = 1
+		}
+		if deadline, ok := ctx.Deadline(); ok { // leave time to report on the rest
+			enough = time.After(time.Until(deadline) * 3 / 4)
+		}
+	}
 	inner, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if deadline, ok := ctx.Deadline(); ok && c.Cluster {
-		defer time.AfterFunc(time.Until(deadline)*3/4, cancel).Stop()
-	}
 
-	width := 2
-	if c.Cluster {
-		width = len(runs) // a silent shard holds up every pipeline that it has a key in
+	// Each pipeline works on a copy, since it may outlive the call.
+	type outcome struct{ runs, copied []Run }
+	chunks := slices.Collect(slices.Chunk(runs, depth))
+	done := make(chan outcome, len(chunks))
+	for i := range runs {
+		runs[i].Err = errSilent
 	}
-	done, running := make(chan struct{}, len(runs)/pipelineDepth+1), 0
-	finishOne := func() {
+	for started, ended := 0, 0; ended < len(chunks); ended++ {
+		for ; started < len(chunks) && started-ended < width; started++ {
+			o := outcome{chunks[started], slices.Clone(chunks[started])}
+			c.Tasks.Go(func() {
+				c.pipeline(inner, s, o.copied)
+				done <- o
+			})
+		}
 		select {
-		case <-done:
-			running--
+		case o := <-done:
+			copy(o.runs, o.copied)
+		case <-enough:
+			c.troubled.Store(true)
+			return nil
 		case <-ctx.Done():
-		}
-	}
-	for chunk := range slices.Chunk(runs, pipelineDepth) {
-		if running == width {
-			finishOne()
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		running++
-		c.Tasks.Go(func() {
-			c.pipeline(inner, s, chunk)
-			done <- struct{}{}
-		})
-	}
-	for running > 0 {
-		if finishOne(); running > 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
+	c.troubled.Store(slices.ContainsFunc(runs, func(r Run) bool { return r.Err != nil }))
 	return nil
 }
 
-func (c *Conn) pipeline(ctx context.Context, s Script, runs []*Run) {
+func (c *Conn) pipeline(ctx context.Context, s Script, all []Run) {
+	runs := make([]*Run, len(all))
+	for i := range all {
+		runs[i] = &all[i]
+	}
 	for cached := true; len(runs) > 0; cached = false {
 		cmds := make(rueidis.Commands, len(runs))
 		for i, r := range runs {

@@ -73,7 +73,11 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 // silent ones. A firewall forgets them together, and renewals that found out one
 // at a time would run out of attempts.
 func (s *session) weedPool() {
-	for range s.db.Stats().Idle {
+	idle := s.db.Stats().Idle
+	if idle < 2 {
+		return // there are attempts enough, and a server that is merely slow is spared
+	}
+	for range idle {
 		s.tasks.Go(func() {
 			ctx, cancel := context.WithTimeout(s.life, s.cfg.TTL/10)
 			defer cancel()

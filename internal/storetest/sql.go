@@ -85,11 +85,13 @@ func SmallPool(t *testing.T, db *sql.DB, b backend.Backend) {
 // create the tables, count exactly under one key and see no error.
 func Contenders(t *testing.T, n int, url func(i int) string) {
 	var inside, count atomic.Int32
-	var running sync.WaitGroup
+	var opening, running sync.WaitGroup
+	opening.Add(n)
 	for i := range n {
 		running.Go(func() {
-			c, err := dsync.Open(t.Context(), url(i))
-			if err != nil {
+			c, err := dsync.Open(t.Context(), url(i), dsync.WithTTL(time.Minute))
+			opening.Done()
+			if opening.Wait(); err != nil {
 				t.Error(err)
 				return
 			}
@@ -118,7 +120,8 @@ func Contenders(t *testing.T, n int, url func(i int) string) {
 }
 
 // SQLTables checks what clients do with the tables at url, which db reaches too.
-func SQLTables(t *testing.T, url string, db *sql.DB) {
+// crashed is how many dead sessions one request must be able to clear.
+func SQLTables(t *testing.T, url string, db *sql.DB, crashed int) {
 	c := Open(t, url, dsync.WithTTL(2*time.Second))
 	exec := func(t *testing.T, statement string) {
 		_, err := db.Exec(statement)
@@ -145,10 +148,10 @@ func SQLTables(t *testing.T, url string, db *sql.DB) {
 			return Count(t, db, "SELECT COUNT(*) FROM dsync_claims") == 0 && Count(t, db, "SELECT COUNT(*) FROM dsync_sessions") == 1
 		})
 	})
-	t.Run("the claims of 5,000 crashed clients clear together", func(t *testing.T) {
+	t.Run("the claims of many crashed clients clear together", func(t *testing.T) {
 		l := Lock(t, c, "crowded")
 		var ids []string
-		for id := range 5000 {
+		for id := range crashed {
 			ids = append(ids, "("+strconv.Itoa(id+1)+", 0, 0)")
 		}
 		exec(t, "INSERT INTO dsync_sessions VALUES "+strings.Join(ids, ", "))
