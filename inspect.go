@@ -39,6 +39,28 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
+// StoreInfo describes a store to its operator.
+type StoreInfo struct {
+	Store      string        // the product, such as "Redis"
+	Version    string        // the server's; empty if it will not say
+	TTL        time.Duration // what leases can count on, which may not be what was asked
+	Guarantees []string      // what holds on this store and what can be lost
+	Warnings   []string      // settings found unsafe, each with its remedy
+}
+
+// Describe asks the store about itself.
+func (c *Client) Describe(ctx context.Context) (StoreInfo, error) {
+	return ask(ctx, c, "describing the store", openTimeout, func(ctx context.Context, s *session) (StoreInfo, error) {
+		info, err := s.Describe(ctx)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if err == nil && s.sent.IsZero() {
+			err = errNoAnswer // to the first renewal, which tells the TTL
+		}
+		return StoreInfo{info.Store, info.Version, s.ttl, info.Guarantees, info.Warnings}, err
+	})
+}
+
 // Keys yields, in sorted order, the keys that start with prefix and have a
 // holder or a waiter. It stops after yielding an error.
 func (c *Client) Keys(ctx context.Context, prefix string) iter.Seq2[string, error] {

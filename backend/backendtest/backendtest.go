@@ -98,7 +98,13 @@ func Run(t *testing.T, s Store) {
 	if s.Connect == nil {
 		t.Fatal("backendtest: Store.Connect is nil")
 	}
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	before := goleak.IgnoreCurrent()
+	defer func() {
+		// A store's client library may take a few seconds to notice that it is closed.
+		for start := time.Now(); goleak.Find(before) != nil && time.Since(start) < patience; {
+		}
+		goleak.VerifyNone(t, before)
+	}()
 
 	var all suite
 	for _, part := range []suite{

@@ -20,7 +20,13 @@ import (
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// After a change of topology rueidis has goroutines that sleep for up to 5 s, and
+// that closing it does not wake.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"),
+		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"))
+}
 
 // An admin sends raw commands to one server.
 type admin struct {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"strings"
 
 	"github.com/dsync-go/dsync/backend"
@@ -33,4 +34,9 @@ func open(_ context.Context, raw string) (backend.Backend, error) {
 	b := New(db)
 	b.owned = true
 	return b, nil
+}
+
+// URL returns the URL of the file at an absolute path.
+func URL(path string) string {
+	return (&url.URL{Scheme: "sqlite", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }

@@ -15,8 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dsync-go/dsync"
-	_ "github.com/dsync-go/dsync/backend/sqlite"
-	"github.com/dsync-go/dsync/examples/internal/local"
+	"github.com/dsync-go/dsync/backend/sqlite"
 	"github.com/dsync-go/dsync/fence/sqlfence"
 )
 
@@ -30,7 +29,7 @@ type bank struct {
 
 func openBank(ctx context.Context, file string, fenced bool) (b bank, err error) {
 	b.fenced = fenced
-	if b.locks, err = dsync.Open(ctx, local.URL(file), dsync.WithTTL(2*time.Second), dsync.WithLogger(zap.NewNop())); err != nil {
+	if b.locks, err = dsync.Open(ctx, sqlite.URL(file), dsync.WithTTL(2*time.Second), dsync.WithLogger(zap.NewNop())); err != nil {
 		return b, err
 	}
 	if b.db, err = sql.Open("sqlite", file+"?_pragma=busy_timeout(10000)&_txlock=immediate"); err != nil {

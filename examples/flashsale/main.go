@@ -23,7 +23,7 @@ import (
 
 	"github.com/dsync-go/dsync"
 	_ "github.com/dsync-go/dsync/backend/all"
-	"github.com/dsync-go/dsync/examples/internal/local"
+	"github.com/dsync-go/dsync/backend/sqlite"
 )
 
 var (
@@ -101,7 +101,7 @@ func sell() error {
 // buy connects, calls awaitStart, and buys until the shelf is empty.
 func buy(s shelf, awaitStart func()) (bought int, err error) {
 	ctx := context.Background()
-	client, err := dsync.Open(ctx, cmp.Or(*store, local.URL(string(s)+".db")))
+	client, err := dsync.Open(ctx, cmp.Or(*store, sqlite.URL(string(s)+".db")))
 	if err != nil {
 		return 0, err
 	}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/dsync-go/dsync"
+)
+
+// Exit codes, from sysexits.h and the shell.
+const (
+	exitNothing     = 1 // there is no such leader or claim
+	exitUsage       = 64
+	exitUnavailable = 69
+	exitBusy        = 75
+	exitLost        = 76
+	exitCannotRun   = 126
+	exitNotFound    = 127
+	exitSignal      = 128
+)
+
+// An exit is an error with its code. One with no cause is not reported.
+type exit struct {
+	code  int
+	cause error
+}
+
+func (e exit) Error() string { return fmt.Sprint("exit code ", e.code) }
+
+// classify gives the error of a command its exit code.
+func classify(ctx context.Context, err error) error {
+	own, decided := errors.AsType[exit](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, dsync.ErrLost):
+		return exit{exitLost, err}
+	case decided:
+		return own
+	case errors.Is(err, context.Canceled):
+		return context.Cause(ctx)
+	case errors.Is(err, dsync.ErrInvalid), errors.Is(err, errors.ErrUnsupported):
+		return exit{exitUsage, err}
+	case errors.Is(err, dsync.ErrNoLeader), errors.Is(err, dsync.ErrStaleToken):
+		return exit{exitNothing, err}
+	case errors.Is(err, dsync.ErrBusy) && !errors.Is(err, dsync.ErrUnavailable):
+		return exit{exitBusy, err}
+	}
+	return exit{exitUnavailable, err}
+}
+
+// report prints err and returns the exit code. An error that has none comes from
+// reading the command line.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	e, ok := errors.AsType[exit](err)
+	if !ok {
+		e = exit{exitUsage, fmt.Errorf("%w (see dsync --help)", err)}
+	}
+	if e.cause != nil {
+		say(e.cause.Error())
+	}
+	return e.code
+}
+
+// A URL can turn up in a message by being typed in the wrong place.
+var password = regexp.MustCompile(`(://[^:/@\s]*:)\S*@|(password=)[^&\s"]*`)
+
+// say prints one line on standard error.
+func say(message string) {
+	message = password.ReplaceAllString(strings.TrimPrefix(message, "dsync: "), "$1$2***")
+	fmt.Fprintln(os.Stderr, "dsync:", escape(strings.Join(strings.Fields(message), " ")))
+}

@@ -1,0 +1,128 @@
+//go:build unix
+
+// These tests drive the built binary as a user would, on real stores.
+package main_test
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "dsync-cmd")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // only a temporary folder
+	binary = filepath.Join(dir, "dsync")
+	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+		log.Panicf("%v\n%s", err, out)
+	}
+	m.Run()
+}
+
+// A shell is where a user types: a store and a working folder.
+type shell struct {
+	*testing.T
+	url, dir string
+}
+
+func onEachStore(t *testing.T, test func(shell)) {
+	t.Run("sqlite", func(t *testing.T) { test(shell{t, testserver.SQLite(t).URL, t.TempDir()}) })
+	t.Run("redis", func(t *testing.T) { test(shell{t, testserver.Redis(t).URL, t.TempDir()}) })
+}
+
+// An output can be read while it is written.
+type output struct {
+	mu   sync.Mutex // guards text
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+type process struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr output
+	exited         <-chan struct{}
+}
+
+func (s shell) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.Context(), binary, args...)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DSYNC_URL="+s.url, "XDG_STATE_HOME="+s.dir)
+	return cmd
+}
+
+func (s shell) start(args ...string) *process {
+	p := &process{Cmd: s.command(args...), t: s.T}
+	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, &syscall.SysProcAttr{Setsid: true}
+	var err error
+	p.exited, err = testserver.Spawn(p.Cmd)
+	storetest.Check(s.T, err)
+	s.Cleanup(func() { <-p.exited })
+	return p
+}
+
+// holding starts a run whose command has said "ready", and sleeps.
+func (s shell) holding(args ...string) *process {
+	return s.start(append(args, "--", "sh", "-c", "echo ready; exec sleep 100")...).prints("ready")
+}
+
+func (p *process) prints(text string) *process {
+	p.t.Helper()
+	storetest.Eventually(p.t, fmt.Sprintf("%q to print %q", p.Args[1:], text), func() bool { return strings.Contains(p.stdout.String(), text) })
+	return p
+}
+
+// exits checks the code, and that stderr is one line with complaint, or empty.
+func (p *process) exits(code int, complaint string) *process {
+	p.t.Helper()
+	storetest.Receive(p.t, "dsync to exit", p.exited)
+	said := p.stderr.String()
+	if p.ProcessState.ExitCode() != code || !strings.Contains(said, complaint) || strings.Contains(said, storetest.Secret) ||
+		strings.Count(said, "\n") != min(len(complaint), 1) {
+		p.t.Errorf("%q: %v, and it said %q; want code %d and %q", p.Args[1:], p.ProcessState, said, code, complaint)
+	}
+	return p
+}
+
+func (p *process) signal(sig os.Signal) *process {
+	storetest.Check(p.t, p.Process.Signal(sig))
+	return p
+}
+
+func (s shell) read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(s.dir, name))
+	return string(text)
+}
+
+func (s shell) queued(key string, n int) {
+	s.Helper()
+	storetest.Eventually(s.T, "the queue to fill", func() bool {
+		out, _ := s.command("inspect", key).Output()
+		return bytes.Count(out, []byte("\n")) == n+1
+	})
+}

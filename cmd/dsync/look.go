@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsync-go/dsync"
+)
+
+func (a *app) ls() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "ls [PREFIX]",
+		Short:   "List the holders and waiters of all keys",
+		Example: "  dsync ls\n  dsync ls --json orders/",
+		Args:    takes(0, 1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+		var keys []string
+		for key, err := range c.Keys(ctx, append(args, "")[0]) {
+			if err != nil {
+				return err
+			}
+			keys = append(keys, key)
+		}
+		return printClaims(ctx, c, keys, *asJSON)
+	})
+	return cmd
+}
+
+func (a *app) inspect() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "inspect KEY",
+		Short:   "Show a key's holders and waiters, in order",
+		Example: "  dsync inspect deploy\n  dsync inspect --json deploy",
+		Args:    takes(1, 1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+		return printClaims(ctx, c, args, *asJSON)
+	})
+	return cmd
+}
+
+func (a *app) leader() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "leader KEY",
+		Short:   "Print the leader's value; exit 1 if nobody leads",
+		Example: "  curl \"http://$(dsync leader scheduler)/status\"\n  dsync leader --watch scheduler",
+		Args:    takes(1, 1),
+	}
+	watch := cmd.Flags().Bool("watch", false, "print a line for each change, and an empty one for a vacancy")
+	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+		election := dsync.NewElection(c, args[0])
+		if !*watch {
+			leader, err := election.Leader(ctx)
+			if err == nil {
+				fmt.Println(escape(leader.Value))
+			}
+			return err
+		}
+		for leader, err := range election.Observe(ctx) {
+			switch {
+			case err == nil:
+				fmt.Println(escape(leader.Value))
+			case errors.Is(err, dsync.ErrUnavailable):
+				say(err.Error() + "; still watching")
+			default:
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+	return cmd
+}
+
+func (a *app) evict() *cobra.Command {
+	return &cobra.Command{
+		Use:   "evict KEY TOKEN",
+		Short: "Force a claim out; exit 1 if there is none",
+		Long: `Force out the claim with a token that "dsync inspect" shows.
+
+The next waiter is granted at once, and the victim may run on for up to half a TTL
+before it is told. Until then only fencing keeps the two apart.`,
+		Example: "  dsync evict deploy 4608",
+		Args:    takes(2, 2),
+		RunE: a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+			token, err := dsync.ParseToken(args[1])
+			if err != nil {
+				return err
+			}
+			return c.Evict(ctx, args[0], token)
+		}),
+	}
+}

@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package main
+
+import "syscall"
+
+// dieWithParent leaves it to the watchdog.
+func dieWithParent(*syscall.SysProcAttr) {}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dsync-go/dsync"
+)
+
+// A work is what runs under a lease.
+type work = func(context.Context, *dsync.Lease) error
+
+func (a *app) run() *cobra.Command {
+	var shared, noWait bool
+	var size int64
+	var wait, every time.Duration
+	cmd := &cobra.Command{
+		Use:   "run KEY -- CMD [ARG...]",
+		Short: "Run a command under a lock",
+		Long: `Run a command under a lock, with no shell in between.
+
+The command gets DSYNC_KEY and DSYNC_TOKEN, the standard streams, and the signals
+sent to dsync. If the lock is lost, its process group gets SIGTERM, and SIGKILL a
+tenth of the TTL later: before anyone else can have the lock. Ctrl-Z is ignored,
+since a suspended holder would lose the lock.`,
+		Example: `  dsync run deploy -- ./deploy.sh production
+  dsync run --size 3 --wait 10m builds -- make
+  dsync run --every 1h report -- ./report.sh    # in the crontab of every replica`,
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&shared, "shared", false, "share the lock with other --shared runs")
+	flags.Int64Var(&size, "size", 1, "admit up to `N` runs at once")
+	flags.DurationVar(&wait, "wait", 0, "give up after this long (default: never)")
+	flags.BoolVar(&noWait, "no-wait", false, "give up at once if the lock is busy")
+	flags.DurationVar(&every, "every", 0, "run until one success in each `PERIOD` across the fleet; a skipped run exits 0")
+	cmd.MarkFlagsMutuallyExclusive("shared", "size", "every")
+	cmd.MarkFlagsMutuallyExclusive("wait", "no-wait")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if size < 1 || wait < 0 || flags.Changed("every") && every <= 0 {
+			return errors.New("--size and --every must be positive, and --wait must not be negative")
+		}
+		return takesCommand(1)(cmd, args)
+	}
+	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+		key := args[0]
+		var opts []dsync.Option
+		if noWait || flags.Changed("wait") {
+			opts = append(opts, dsync.WithMaxWait(wait))
+		}
+		return a.supervise(ctx, c, key, args[1:], func(fn work) (err error) {
+			switch {
+			case every > 0:
+				_, err = dsync.NewPeriodic(c, key, every, opts...).Do(ctx, fn)
+			case shared:
+				err = dsync.NewRWMutex(c, key, opts...).DoRead(ctx, fn)
+			default:
+				err = dsync.NewSemaphore(c, key, size, opts...).Do(ctx, 1, fn)
+			}
+			return err
+		})
+	})
+	return cmd
+}
+
+func (a *app) elect() *cobra.Command {
+	return &cobra.Command{
+		Use:   "elect KEY VALUE -- CMD [ARG...]",
+		Short: "Run a command only while leading",
+		Long: `Campaign with VALUE, and run a command as "dsync run" does while leading.
+
+After a loss the command is stopped, and dsync campaigns again. When the command
+exits by itself, dsync resigns and exits with its code.`,
+		Example: `  dsync elect scheduler "$(hostname):8080" -- ./scheduler`,
+		Args:    takesCommand(2),
+		RunE: a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
+			for {
+				err := a.supervise(ctx, c, args[0], args[2:], func(fn work) error {
+					l, err := dsync.NewElection(c, args[0]).Campaign(ctx, args[1])
+					if err != nil {
+						return err
+					}
+					defer l.Release() //nolint:errcheck // fn reports a loss while it ran
+					return fn(ctx, l)
+				})
+				if !errors.Is(err, dsync.ErrLost) || ctx.Err() != nil {
+					return err
+				}
+				say(err.Error() + "; campaigning again")
+			}
+		}),
+	}
+}
+
+// takesCommand checks for n arguments, then --, then a command that exists.
+func takesCommand(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if cmd.ArgsLenAtDash() != n || len(args) == n {
+			return usage(cmd)
+		}
+		return findCommand(args[n]) // before a wait that would be for nothing
+	}
+}

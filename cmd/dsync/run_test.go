@@ -1,0 +1,165 @@
+//go:build unix
+
+package main_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/dsync-go/dsync/internal/faultproxy"
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestRunsNeverOverlapAndTokensRise(t *testing.T) {
+	onEachStore(t, func(s shell) {
+		var runs []*process
+		for range 10 {
+			runs = append(runs, s.start("run", "k", "--", "sh", "-c", `echo $DSYNC_TOKEN >>log; sleep 0.03; echo $DSYNC_KEY >>log`))
+		}
+		for _, p := range runs {
+			p.exits(0, "")
+		}
+		lines, last := strings.Fields(s.read("log")), int64(0)
+		for i := 0; i < 20; i += 2 {
+			token, _ := strconv.ParseInt(lines[i], 10, 64)
+			if token <= last || lines[i+1] != "k" {
+				s.Fatalf("the log is %q", lines)
+			}
+			last = token
+		}
+	})
+}
+
+// stubborn is a child and a grandchild that note SIGTERM and carry on.
+const stubborn = `trap 'echo child >>termed' TERM
+sh -c "trap 'echo grandchild >>termed' TERM; echo \$PPID,\$\$ >pids; echo ready; while :; do sleep 0.05; done" 2>/dev/null &
+while :; do sleep 0.05; done 2>/dev/null`
+
+// survivors prints those of stubborn's processes that are more than zombies.
+const survivors = `ps -o stat= -p $(cat pids) | grep -v Z; echo checked`
+
+func TestCutLinkKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
+	t.Parallel()
+	server, link := testserver.Redis(t), faultproxy.New()
+	defer link.Close()
+	s := shell{t, server.URL, t.TempDir()}
+	first := s.start("--store", "redis://"+link.Route(server.Addr), "--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
+	second := s.start("run", "k", "--", "sh", "-c", survivors)
+	s.queued("k", 2)
+	link.Drop()
+	if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
+		t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
+	}
+	first.exits(76, "lost")
+}
+
+func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
+	t.Parallel()
+	file := testserver.SQLite(t)
+	s := shell{t, file.URL, t.TempDir()}
+	first := s.start("--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
+	second := s.start("run", "k", "--", "sh", "-c", survivors)
+	s.queued("k", 2)
+	tx, err := file.DB(t).Begin()
+	storetest.Check(t, err)
+	_, err = tx.Exec("UPDATE dsync_format SET version = version")
+	storetest.Check(t, err)
+	storetest.Eventually(t, "SIGTERM", func() bool { return s.read("termed") != "" })
+	storetest.Check(t, tx.Rollback())
+	if got := second.exits(0, "").stdout.String(); got != "checked\n" {
+		t.Errorf("the successor saw %q", got)
+	}
+	first.exits(76, "lost")
+}
+
+func TestGroupDiesWithDsync(t *testing.T) {
+	s := shell{t, testserver.SQLite(t).URL, t.TempDir()}
+	s.start("run", "k", "--", "sh", "-c", stubborn).prints("ready").signal(os.Kill)
+	storetest.Eventually(t, "the group to die", func() bool {
+		cmd := exec.Command("sh", "-c", survivors)
+		cmd.Dir = s.dir
+		out, _ := cmd.Output()
+		return string(out) == "checked\n"
+	})
+}
+
+func TestExitCodes(t *testing.T) {
+	onEachStore(t, func(s shell) {
+		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "notes"), nil, 0o600))
+		if got := s.start("run", "k", "--", "echo", "$HOME;", "--wait").exits(0, "").stdout.String(); got != "$HOME; --wait\n" {
+			s.Errorf("echo printed %q", got)
+		}
+		s.start("run", "k", "--", "sh", "-c", "exit 7").exits(7, "")
+		s.start("run", "k", "--", "sh", "-c", "kill -9 $$").exits(137, "")
+		s.start("run", "k", "--", "./notes").exits(126, "permission denied")
+		s.start("run", "k", "--", "no-such-program").exits(127, "not found")
+		s.start("--store", fmt.Sprintf("redis://:%s@127.0.0.1:%d", storetest.Secret, testserver.FreePort(s)), "ls").exits(69, "unavailable")
+		for complaint, args := range map[string][]string{
+			"usage":           {"run", "k", "true"},
+			"unknown command": {"redis://:" + storetest.Secret + "@host", "ls"},
+			"unknown flag":    {"ls", "--jsno"},
+			"positive":        {"run", "--size", "0", "k", "--", "true"},
+			"shared":          {"run", "--shared", "--size", "2", "k", "--", "true"},
+			"scheme":          {"--store", "", "ls"},
+			"TTL":             {"--ttl", "1ms", "ls"},
+			"bytes":           {"run", "", "--", "true"},
+			"token":           {"evict", "k", "latest"},
+		} {
+			s.start(args...).exits(64, complaint)
+		}
+
+		holder := s.holding("--ttl", "2s", "run", "k")
+		s.start("run", "--no-wait", "k", "--", "true").exits(75, "busy")
+		s.start("run", "--wait", "300ms", "k", "--", "true").exits(75, "busy")
+		waiter := s.start("run", "k", "--", "true")
+		s.queued("k", 2)
+		waiter.signal(syscall.SIGTERM).exits(143, "")
+		token := strings.Fields(s.start("inspect", "k").exits(0, "").stdout.String())[11]
+		s.start("evict", "k", token).exits(0, "")
+		holder.exits(76, "lost")
+		s.start("evict", "k", token).exits(1, "no claim")
+	})
+}
+
+func TestModes(t *testing.T) {
+	onEachStore(t, func(s shell) {
+		for _, mode := range []string{"--shared", "--size=2"} {
+			a, b := s.holding("run", mode, "k"), s.holding("run", mode, "k")
+			s.start("run", "--no-wait", "--size=2", "k", "--", "true").exits(75, "busy")
+			a.signal(syscall.SIGTERM).exits(143, "")
+			b.signal(syscall.SIGUSR1).exits(128+int(syscall.SIGUSR1), "")
+		}
+		for _, code := range []int{3, 0, 0} {
+			s.start("run", "--every", "87600h", "k", "--", "sh", "-c", fmt.Sprint("echo ran >>log; exit ", code)).exits(code, "")
+		}
+		if got := s.read("log"); got != "ran\nran\n" {
+			s.Errorf("a failure and two more runs left %q", got)
+		}
+	})
+}
+
+func TestElect(t *testing.T) {
+	onEachStore(t, func(s shell) {
+		s.start("leader", "k").exits(1, "no leader")
+		watcher := s.start("leader", "--watch", "k").prints("\n")
+		a := s.holding("--ttl", "2s", "elect", "k", "alpha")
+		b := s.start("elect", "k", "beta", "--", "sh", "-c", "until [ -e quit ]; do sleep 0.02; done; exit 5")
+		s.queued("k", 2)
+		s.start("leader", "k").exits(0, "").prints("alpha\n")
+		watcher.prints("alpha\n")
+
+		s.start("evict", "k", strings.Fields(s.start("ls").exits(0, "").stdout.String())[11]).exits(0, "")
+		watcher.prints("beta\n")
+		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "quit"), nil, 0o600))
+		b.exits(5, "")
+		a.prints("ready\nready\n").signal(syscall.SIGTERM).exits(143, "campaigning again")
+		watcher.signal(syscall.SIGTERM).exits(143, "")
+	})
+}
