@@ -17,6 +17,7 @@ import (
 type verdict struct {
 	violations []string
 	excused    int                   // episodes with two holders that the store's guarantees allow
+	reordered  int                   // tokens granted after a greater one, during a failover
 	witness    []porcupine.Operation // the first episode that breaks the rule
 }
 
@@ -70,7 +71,7 @@ func check(h *history, set map[string]bool) (v verdict) {
 	}
 	for _, holds := range byKey {
 		slices.SortFunc(holds, func(a, b Hold) int { return cmp.Compare(a.Granted, b.Granted) })
-		v.checkTokens(holds)
+		v.checkTokens(holds, h.Faults)
 		// The key is free between episodes, so each can be checked alone.
 		for len(holds) > 0 {
 			n, end := 1, holds[0].Confirmed
@@ -91,7 +92,7 @@ func (v *verdict) checkEpisode(holds []Hold, faults []Fault) {
 	// A holder that a failover has forgotten is told at its next renewal, and at
 	// the latest when its lease runs out. Only a grant made meanwhile is excused.
 	strict := slices.DeleteFunc(slices.Clone(holds), func(h Hold) bool {
-		return slices.ContainsFunc(faults, func(f Fault) bool { return f.Forgetful && h.Granted >= f.Began && h.Granted <= f.Healed+ttl })
+		return slices.ContainsFunc(faults, func(f Fault) bool { return f.covers(h) })
 	})
 	if porcupine.CheckOperations(grantRule, operations(strict)) {
 		v.excused++
@@ -114,7 +115,7 @@ func operations(holds []Hold) (ops []porcupine.Operation) {
 }
 
 // checkTokens takes holds in the order of their grants.
-func (v *verdict) checkTokens(holds []Hold) {
+func (v *verdict) checkTokens(holds []Hold, faults []Fault) {
 	type shape struct{ weight, limit int64 }
 	greatest := make(map[shape]Hold)
 	seen := make(map[dsync.Token]bool)
@@ -124,7 +125,11 @@ func (v *verdict) checkTokens(holds []Hold) {
 		}
 		seen[h.Token] = true
 		for _, earlier := range greatest {
-			if !fit(earlier, h) && earlier.Token > h.Token {
+			switch {
+			case fit(earlier, h) || earlier.Token <= h.Token:
+			case slices.ContainsFunc(faults, func(f Fault) bool { return f.covers(earlier) && f.covers(h) }):
+				v.reordered++ // two primaries, each with a queue of its own
+			default:
 				v.violations = append(v.violations, fmt.Sprintf("token fell: %+v came after %+v", h, earlier))
 			}
 		}

@@ -39,6 +39,11 @@ type Fault struct {
 	Forgetful     bool // the store's guarantees let it forget holders
 }
 
+// covers reports whether h was granted while the store may have been forgetful.
+func (f Fault) covers(h Hold) bool {
+	return f.Forgetful && h.Granted >= f.Began && h.Granted <= f.Healed+ttl
+}
+
 // A history is what has been reported so far.
 type history struct {
 	mu     sync.Mutex // guards the rest

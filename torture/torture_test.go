@@ -48,7 +48,7 @@ func TestTorture(t *testing.T) {
 			r := startRun(t, start(t), Job{Seed: *seed}, true)
 			r.torment(*duration)
 			v := r.judge()
-			t.Logf("| %s | %d | %d | %d | %d | %d |", name, len(r.history.Holds), len(r.set.elements()), len(r.history.Faults), v.excused, len(v.violations))
+			t.Logf("%s: %d leases, %d fenced writes, %d faults; in failovers %d overlaps and %d reordered tokens; %d violations", name, len(r.history.Holds), len(r.set.elements()), len(r.history.Faults), v.excused, v.reordered, len(v.violations))
 			if len(v.violations) > 0 {
 				dir := filepath.Join(*out, fmt.Sprint(name, "-", *seed))
 				r.save(dir, v)

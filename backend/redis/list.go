@@ -61,6 +61,7 @@ func (s *session) Describe(ctx context.Context) (backend.Info, error) {
 		"Exclusion, first-in first-out order and rising tokens hold while the server keeps its data.",
 		"A failover, an eviction or a restart without persistence can forget a holder, which is told at its next renewal.",
 		"Tokens rise even then, unless the new server's clock is behind the last token.",
+		"While an old primary lives on beside a new one, each grants from its own queue, and a fence refuses the smaller tokens.",
 	}
 	if s.replicas > 0 {
 		info.Guarantees = append(info.Guarantees, fmt.Sprintf("Each grant is acknowledged by %d replicas before it is returned.", s.replicas))

@@ -112,7 +112,7 @@ func (s *session) try(ctx context.Context, cl *claim) (int64, error) {
 		err = errSplit
 	}
 	if err != nil && (yes > 0 || len(answers) < len(s.servers)) {
-		_, _, _ = s.tally(ctx, cl.order, withdrawScript, cl.key, cl.field, attempt) // Remove and Renew catch what this misses
+		_, _, _ = s.tally(ctx, cl.order, withdrawScript, cl.key, cl.field, attempt) // Renew makes up for what this misses
 	}
 	return seq, err
 }

@@ -30,7 +30,7 @@ func (b *Backend) agreed(lists [][]string) (items []string) {
 }
 
 func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
-	lists, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) ([]string, error) {
+	lists, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisconn.Conn) ([]string, error) {
 		reply, err := server.Eval(ctx, listScript, s.names.Of(key))
 		if err != nil {
 			return nil, err
@@ -72,7 +72,7 @@ func decode(text string) (backend.Entry, error) {
 }
 
 func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
-	lists, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) (keys []string, _ error) {
+	lists, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisconn.Conn) (keys []string, _ error) {
 		hashes, err := server.Scan(ctx, s.names.Pattern(prefix))
 		if err != nil {
 			return nil, err
@@ -99,7 +99,7 @@ func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
 }
 
 func (s *session) Describe(ctx context.Context) (backend.Info, error) {
-	infos, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) (backend.Info, error) {
+	infos, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisconn.Conn) (backend.Info, error) {
 		return server.Describe(ctx)
 	}, never)
 	if err != nil {
@@ -107,6 +107,7 @@ func (s *session) Describe(ctx context.Context) (backend.Info, error) {
 	}
 	info := backend.Info{Store: "Redlock on " + infos[0].Store, Version: infos[0].Version, Guarantees: []string{
 		"Exclusion and rising tokens hold through the loss or restart of any minority of servers.",
+		"After a restart that loses data, tokens rise only if the servers' clocks are within a TTL of each other.",
 		"There is no first-in first-out order, so writers can starve.",
 		"Counted semaphores, rates and run-once jobs are not supported.",
 	}}

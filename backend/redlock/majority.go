@@ -26,10 +26,13 @@ func (b *Backend) majority() int { return len(b.servers)/2 + 1 }
 // wait for them all. Each element is closed when the latest has ended.
 type lanes []chan struct{}
 
+// Whether a poll waits for the last servers for as long as its context allows.
+const hurried, patient = false, true
+
 // poll makes a request of every server at once, and returns the answers that have
 // come when settled says that they are enough, or when a majority has answered
-// and the rest have had their grace. It fails unless a majority answers.
-func poll[T any](ctx context.Context, s *session, order lanes, request func(context.Context, *redisconn.Conn) (T, error), settled func([]T) bool) ([]T, error) {
+// and the rest have had their time. It fails unless a majority answers.
+func poll[T any](ctx context.Context, s *session, order lanes, patient bool, request func(context.Context, *redisconn.Conn) (T, error), settled func([]T) bool) ([]T, error) {
 	type answer struct {
 		value T
 		err   error
@@ -78,7 +81,7 @@ func poll[T any](ctx context.Context, s *session, order lanes, request func(cont
 		if len(values) >= s.majority() && settled(values) {
 			return values, nil
 		}
-		if len(values) == s.majority() && grace == nil {
+		if len(values) == s.majority() && grace == nil && !patient {
 			grace = time.After(max(leastGrace, 3*time.Since(began)))
 		}
 	}
@@ -112,9 +115,12 @@ func (s *session) tally(ctx context.Context, order lanes, script redisconn.Scrip
 		}
 		return yes
 	}
-	answers, err = poll(ctx, s, order, func(ctx context.Context, server *redisconn.Conn) (int64, error) {
+	answers, err = poll(ctx, s, order, hurried, func(ctx context.Context, server *redisconn.Conn) (int64, error) {
 		reply, err := server.Eval(ctx, script, s.names.Of(key), args...)
 		if err != nil {
+			if script == withdrawScript {
+				s.owe(server, debt{redisconn.Run{Key: s.names.Of(key), Args: args}, time.Now()})
+			}
 			return 0, err
 		}
 		return reply.AsInt64()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/backendtest"
 	_ "github.com/dsync-go/dsync/backend/redlock"
+	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
@@ -65,10 +67,14 @@ func TestWorksWithAnyMinorityOut(t *testing.T) {
 			t.Parallel()
 			servers := start(t)
 			fault[0](servers[0])
+			hurried, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
+			defer cancel()
+			c, err := dsync.Open(hurried, servers.url())
+			storetest.Check(t, err)
+			c.Close()
 			a, b := storetest.Open(t, servers.url(), dsync.WithTTL(ttl)), storetest.Open(t, servers.url(), dsync.WithTTL(ttl))
 			l := storetest.Lock(t, a, "k")
 			fault[1](servers[0])
-			storetest.Eventually(t, "the vote to spread", func() bool { return len(servers[0].Command("HKEYS", "dsync:r:{k}")) >= 2 })
 			fault[0](servers[1])
 			w := storetest.Wait(t, b, "k")
 			storetest.Keeps(t, l, ttl)
@@ -80,6 +86,47 @@ func TestWorksWithAnyMinorityOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLeaseRestsOnADistantServer(t *testing.T) {
+	t.Parallel()
+	const ttl = 3 * time.Second
+	servers, far := start(t), faultproxy.New()
+	t.Cleanup(far.Close)
+	far.Delay(20 * time.Millisecond)
+	l := storetest.Lock(t, storetest.Open(t, strings.Replace(servers.url(), servers[2].Addr, far.Route(servers[2].Addr), 1), dsync.WithTTL(ttl)), "k")
+	servers[1].Command("HSET", "dsync:r:{k}", "c:rival.1", fmt.Sprint(time.Now().Add(time.Hour).UnixMilli(), " 1 0 x 0 "))
+	servers[1].Command(append([]string{"HDEL", "dsync:r:{k}"}, slices.DeleteFunc(servers[1].Command("HKEYS", "dsync:r:{k}"), func(f string) bool { return f == "c:rival.1" })...)...)
+	storetest.Keeps(t, l, ttl)
+}
+
+func TestMissedWithdrawalIsMadeUpFor(t *testing.T) {
+	t.Parallel()
+	servers, link := start(t), faultproxy.New()
+	t.Cleanup(link.Close)
+	const ttl = 8 * time.Second
+	l := storetest.Lock(t, storetest.Open(t, strings.Replace(servers.url(), servers[2].Addr, link.Route(servers[2].Addr), 1), dsync.WithTTL(ttl)), "k")
+	voted := func() bool { return len(servers[2].Command("HKEYS", "dsync:r:{k}")) > 1 }
+	storetest.Eventually(t, "the third vote", voted)
+	link.Cut()
+	storetest.Check(t, l.Release())
+	released := time.Now()
+	time.AfterFunc(ttl/20, link.Heal)
+	if storetest.Eventually(t, "the vote to go", func() bool { return !voted() }); time.Since(released) > ttl*6/10 {
+		t.Errorf("the vote went after %v, and so by expiry", time.Since(released))
+	}
+}
+
+func TestEvictionIsNotUndoneWhileAServerIsDown(t *testing.T) {
+	t.Parallel()
+	servers := start(t)
+	servers[2].Kill()
+	c := storetest.Open(t, servers.url(), dsync.WithTTL(2*time.Second))
+	l := storetest.Lock(t, c, "k")
+	storetest.Check(t, c.Evict(t.Context(), "k", l.Token()))
+	servers[0].Kill()
+	servers[2].Start()
+	storetest.Receive(t, "the holder to be told", l.Context().Done())
 }
 
 func TestTokensRiseAcrossMajorities(t *testing.T) {

@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -43,55 +44,94 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	}
 	s.mu.Unlock()
 
-	reports, err := poll(ctx, s, nil, func(ctx context.Context, server *redisconn.Conn) (report, error) {
+	undecided := func(reports []report, i int) bool {
+		kept, missing := count(reports, i)
+		return kept < s.majority() && len(s.servers)-len(missing) >= s.majority()
+	}
+	reports, err := poll(ctx, s, nil, patient, func(ctx context.Context, server *redisconn.Conn) (report, error) {
 		return s.renewOn(ctx, server, grants, strays)
-	}, func(reports []report) bool { return len(reports) == len(s.servers) || len(grants) == 0 })
+	}, func(reports []report) (settled bool) {
+		settled = true
+		for i, g := range grants {
+			if undecided(reports, i) {
+				_, missing := count(reports, i)
+				s.spread(g, missing)
+				settled = false
+			}
+		}
+		return settled
+	})
 	if err != nil {
 		return backend.Renewal{}, err
 	}
 	for i, g := range grants {
-		var kept int
-		var missing []*redisconn.Conn
-		for _, r := range reports {
-			if n, _ := r.runs[i].Reply.AsInt64(); n > 0 {
-				kept++
-			} else if r.runs[i].Err == nil {
-				missing = append(missing, r.server)
-			}
-		}
-		switch {
-		case kept >= s.majority():
+		if kept, _ := count(reports, i); kept >= s.majority() {
 			renewal.Live = append(renewal.Live, g.Ref)
-			s.spread(g, missing)
-		case len(s.servers)-len(missing) >= s.majority():
+		} else if undecided(reports, i) {
 			renewal.Unsure = append(renewal.Unsure, g.Ref)
 		}
 	}
 	return renewal, nil
 }
 
+// count returns how many servers have renewed the ith grant, and which lack it.
+func count(reports []report, i int) (kept int, missing []*redisconn.Conn) {
+	for _, r := range reports {
+		if n, _ := r.runs[i].Reply.AsInt64(); n > 0 {
+			kept++
+		} else if r.runs[i].Err == nil {
+			missing = append(missing, r.server)
+		}
+	}
+	return kept, missing
+}
+
 func (s *session) renewOn(ctx context.Context, server *redisconn.Conn, grants []grant, strays []backend.Ref) (report, error) {
+	s.mu.Lock()
+	debts := slices.DeleteFunc(s.debts[server], func(d debt) bool { return time.Since(d.since) > s.cfg.TTL })
+	delete(s.debts, server)
+	s.mu.Unlock()
 	// This fails at once if the server is down, and is the sign of life for
 	// claims that only wait.
 	if _, err := server.Eval(ctx, listScript, s.names.Of(pingKey)); err != nil {
+		s.owe(server, debts...)
 		return report{}, err
 	}
 	var runs, withdrawals []redisconn.Run
 	for _, g := range grants {
 		runs = append(runs, redisconn.Run{Key: s.names.Of(g.Key), Args: g.args})
 	}
+	for _, d := range debts {
+		withdrawals = append(withdrawals, d.Run)
+	}
 	for _, ref := range strays {
 		withdrawals = append(withdrawals, redisconn.Run{Key: s.names.Of(ref.Key), Args: []string{s.field(ref.ID), everyAttempt}})
 	}
-	if err := server.EvalAll(ctx, renewScript, runs); err != nil {
-		return report{}, err
+	err := errors.Join(server.EvalAll(ctx, renewScript, runs), server.EvalAll(ctx, withdrawScript, withdrawals))
+	for i, d := range debts {
+		if withdrawals[i].Err != nil {
+			s.owe(server, d)
+		}
 	}
-	return report{server, runs}, server.EvalAll(ctx, withdrawScript, withdrawals)
+	return report{server, runs}, err
 }
 
-// spread asks for the votes that a claim lacks though a majority has just renewed
-// it, as from a server that was down. Otherwise the next minority to fail could
-// cost it its majority.
+// A debt is a withdrawal that has not reached a server. Two such votes would block
+// a key that nobody holds, so renewals try again until the vote has expired.
+type debt struct {
+	redisconn.Run
+	since time.Time
+}
+
+func (s *session) owe(server *redisconn.Conn, debts ...debt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.debts[server] = append(s.debts[server], debts...)
+}
+
+// spread asks for the votes that a claim lacks, when one of its majority has gone
+// silent. That one either still has the vote or abstains, so nobody else can have
+// been granted meanwhile, unless the claim was evicted; and that leaves a mark.
 func (s *session) spread(g grant, missing []*redisconn.Conn) {
 	for _, server := range missing {
 		before, done := s.follow(g.claim.order, slices.Index(s.servers, server))

@@ -50,6 +50,7 @@ type session struct {
 
 	mu        sync.Mutex // guards the rest
 	claims    map[uint64]*claim
+	debts     map[*redisconn.Conn][]debt
 	listeners map[string]map[*func()]struct{} // by the name of a key's hash
 }
 

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -50,34 +52,38 @@ func Options(u storeurl.URL, host string, own ...string) (opt rueidis.ClientOpti
 	return opt, nil
 }
 
-// Dial connects. With ForceSingleClient it returns a Conn even with an error,
-// which goes on trying.
+var errNotYet = errors.New("not connecting yet")
+
+// Dial connects. With ForceSingleClient it leaves that to the first request, and
+// so returns at once whatever state the server is in.
 func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 	// rueidis connects and closes without a context. Closing its sockets is
 	// the only way to make it stop waiting for a silent server.
 	life, hangUp := context.WithCancel(context.Background())
+	var made atomic.Bool
 	opt.DialCtxFn = func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if opt.ForceSingleClient && !made.Load() {
+			return nil, errNotYet
+		}
 		return dial(ctx, life, addr, d, config)
 	}
 	stop := context.AfterFunc(ctx, hangUp)
 	client, err := rueidis.NewClient(opt)
-	if !stop() {
-		err = cmp.Or(err, ctx.Err())
+	if made.Store(true); errors.Is(err, errNotYet) {
+		err = nil
 	}
-	if client == nil {
-		hangUp()
-		return nil, Classify(err)
+	if !stop() || err != nil {
+		if hangUp(); client != nil {
+			client.Close()
+		}
+		return nil, Classify(cmp.Or(err, ctx.Err()))
 	}
 	c := New(client)
 	c.hangUp = func() {
 		hangUp()
 		client.Close()
 	}
-	if err != nil && (!opt.ForceSingleClient || life.Err() != nil) {
-		c.Close()
-		c = nil
-	}
-	return c, Classify(err)
+	return c, nil
 }
 
 // dial makes a connection that is closed when life ends.

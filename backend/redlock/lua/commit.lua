@@ -12,7 +12,10 @@
 -- include votes.lua
 
 local v, seq = votes[ARGV[2]], ARGV[5] + 0
-if not v or v.attempt ~= ARGV[3] + 0 then return 0 end
+if not v or v.attempt ~= ARGV[3] + 0 then
+  remember(seq, ARGV[4] + 0) -- for when a server that has the vote restarts empty
+  return 0
+end
 if seq <= last and seq ~= v.seq then return -math.max(last + 1, micros) end
 v.seq = seq
 put(ARGV[2], v, ARGV[4] + 0)

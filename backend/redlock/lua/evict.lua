@@ -9,6 +9,7 @@
 for name, v in pairs(votes) do
   if format('%d', v.seq) == ARGV[2] then
     remove(name)
+    redis.call('HSET', key, name, format('%d 0 0 e 0 ', v.expiry))
     return 1
   end
 end

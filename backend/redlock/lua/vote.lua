@@ -19,6 +19,7 @@ end
 
 -- include votes.lua
 
+if evicted[ARGV[2]] then return 0 end
 local mode, verdict = string.sub(ARGV[5], 1, 1), 1
 for name, v in pairs(votes) do
   if name ~= ARGV[2] and (mode ~= 's' or v.mode ~= 's') and verdict ~= 0 then verdict = v.seq > 0 and 0 or -1 end

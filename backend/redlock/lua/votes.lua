@@ -8,8 +8,8 @@
 --   c:<id>  "<expiry> <attempt> <seq> <mode> <owner's length> <owner><value>"
 --
 -- An id is <session>.<number>. seq is 0 until it has been written back. mode is x
--- for exclusive, c for a candidate, which is exclusive too, or s for shared.
--- Times are in ms.
+-- for exclusive, c for a candidate, which is exclusive too, s for shared, or e for
+-- a claim that was evicted and must not get the vote back. Times are in ms.
 --
 -- Invariants: the live votes do not conflict. The hash outlasts every vote, and
 -- the server's clock in microseconds passing last.
@@ -18,7 +18,7 @@ local key, format = KEYS[1], string.format
 local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(micros / 1000)
-local last, refused, votes = 0, false, {}
+local last, refused, votes, evicted = 0, false, {}, {}
 
 local function corrupt()
   error({err = 'DSYNC the key holds data that is not a set of votes in format 1'})
@@ -32,9 +32,11 @@ for i = 1, #fields, 2 do
   elseif name == 'w' then
     refused = true
   else
-    local expiry, attempt, seq, body, mode = string.match(text, '^(%d+) (%d+) (%d+) (([xcs]) %d+ .*)$')
+    local expiry, attempt, seq, body, mode = string.match(text, '^(%d+) (%d+) (%d+) (([xcse]) %d+ .*)$')
     if not expiry or string.sub(name, 1, 2) ~= 'c:' then corrupt() end
-    if expiry + 0 > now then
+    if expiry + 0 > now and mode == 'e' then
+      evicted[name] = true
+    elseif expiry + 0 > now then
       votes[name] = {expiry = expiry + 0, attempt = attempt + 0, seq = seq + 0, mode = mode, body = body}
     else
       expired[#expired + 1] = name
@@ -43,12 +45,18 @@ for i = 1, #fields, 2 do
 end
 for _, name in ipairs(expired) do redis.call('HDEL', key, name) end
 
+-- remember raises last to seq, and keeps the hash for at least ttl.
+local function remember(seq, ttl)
+  last = math.max(last, seq)
+  redis.call('HSET', key, 'h', format('1 %d', last))
+  local keep = math.max(0, math.ceil(last / 1000) - now) + ttl
+  if keep > redis.call('PTTL', key) then redis.call('PEXPIRE', key, format('%d', keep)) end
+end
+
 local function put(name, v, ttl)
   v.expiry = math.max(v.expiry, now + ttl)
-  last = math.max(last, v.seq)
-  redis.call('HSET', key, 'h', format('1 %d', last), name, format('%d %d %d ', v.expiry, v.attempt, v.seq) .. v.body)
-  local keep = math.max(v.expiry, math.ceil(last / 1000) + ttl) - now
-  if keep > redis.call('PTTL', key) then redis.call('PEXPIRE', key, format('%d', keep)) end
+  redis.call('HSET', key, name, format('%d %d %d ', v.expiry, v.attempt, v.seq) .. v.body)
+  remember(v.seq, ttl)
 end
 
 -- announce tells the namespace's waiters and watchers to look at this key. A user
