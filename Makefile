@@ -1,4 +1,4 @@
-MODULES := . torture
+MODULES := . torture bench
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
 ETCD37_VERSION := 3.7.4
@@ -9,7 +9,7 @@ RACE := -race -gcflags=modernc.org/...=-race=false
 DURATION := 5m
 SEED := $(shell date +%s)
 
-.PHONY: test torture test-etcd37 lint packages linter
+.PHONY: test torture bench test-etcd37 lint packages linter
 
 # One package at a time, because tests of timing need the cores to themselves.
 test: packages lint
@@ -20,6 +20,10 @@ test: packages lint
 # Every deployment for DURATION, two at a time. RUN=etcd picks one.
 torture: packages
 	DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
+
+# Rewrites the figures in docs/performance.md. Run it on an idle machine.
+bench: packages
+	go -C bench run . -doc ../docs/performance.md
 
 # The etcd backend's tests on etcd 3.7 in place of the installed server.
 test-etcd37: packages $(ETCD37)

@@ -137,7 +137,12 @@ func (s *session) create(c backend.Claim) (n node, alone bool, err error) {
 		ops = append(ops, &zk.SetDataRequest{Path: queue, Version: anyVersion})
 	}
 
-	results, err := s.conn.Multi(ops...)
+	var results []zk.MultiResponse
+	if c.Limit == 1 {
+		results, err = s.apply(change{ops, queue})
+	} else { // a crowd of these would clash, and the server can pipeline them
+		results, err = s.conn.Multi(ops...)
+	}
 	// An empty parent can be reaped at any moment, hence the loop.
 	for tries := 0; errors.Is(err, zk.ErrNoNode) && tries < 4; tries++ {
 		if err = s.makeQueue(queue); err == nil {
@@ -173,7 +178,7 @@ func (s *session) makeQueue(queue string) error {
 
 // delete removes n, and returns ErrGone if it was not there.
 func (s *session) delete(n node) error {
-	err := s.conn.Delete(n.path, anyVersion)
+	_, err := s.apply(change{ops: []any{&zk.DeleteRequest{Path: n.path, Version: anyVersion}}})
 	if except(zk.ErrNoNode, err) != nil {
 		// The delete may yet take effect, so the node must not be granted
 		// before find has settled that.

@@ -11,6 +11,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/batch"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const anyVersion = -1
@@ -22,6 +24,9 @@ type session struct {
 	root  string // the namespace's node
 	owner string
 	ttl   time.Duration // asked for
+
+	changes batch.Batcher[change, changed]
+	tasks   tasks.Group
 
 	mu      sync.Mutex               // guards the maps
 	nodes   map[uint64]node          // by claim ID: every node that the session may have
@@ -46,6 +51,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 		link: l, root: root, owner: cfg.Owner, ttl: cfg.TTL,
 		nodes: make(map[uint64]node), busy: make(map[uint64]chan struct{}), written: make(map[string]int64),
 	}
+	s.changes = batch.Batcher[change, changed]{Width: 2, Size: maxChanges, Clash: clash, Run: s.commit, Life: l.life, Tasks: &s.tasks}
 	if err := s.do(ctx, s.enter); err != nil {
 		s.Close()
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,23 @@ import (
 func ZooKeeper(t T, extraConfig ...string) *Server {
 	t.Helper()
 	s := newZooKeeper(t, "org.apache.zookeeper.server.ZooKeeperServerMain", extraConfig)
+	s.Start()
+	return s
+}
+
+// ZooKeeperForLoad is like ZooKeeper, but tuned to run fast rather than to start
+// fast, and it reaps containers once a minute as servers do by default.
+func ZooKeeperForLoad(t T) *Server {
+	t.Helper()
+	s := newZooKeeper(t, "org.apache.zookeeper.server.ZooKeeperServerMain", []string{"tickTime=2000", "preAllocSize=65536"})
+	quick := s.command
+	s.command = func() *exec.Cmd {
+		cmd := quick()
+		cmd.Args = slices.DeleteFunc(cmd.Args, func(arg string) bool {
+			return strings.HasPrefix(arg, "-XX:") || strings.HasPrefix(arg, "-Xmx") || strings.HasPrefix(arg, "-Dznode.")
+		})
+		return cmd
+	}
 	s.Start()
 	return s
 }

@@ -1,0 +1,32 @@
+package redis_test
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func TestFormat1(t *testing.T) {
+	s := testserver.Redis(t)
+	s.Command("HSET", "dsync:q:{a/%7Bb%7D}",
+		"h", "1 1700000000000002 9000000000000 9000000000000 1 2 0 2 0000000000000003=1",
+		"c:S.1", "1700000000000001 9000000000000 0 0000000000000002 0000000000000003 0 3 oldv",
+		"c:S.2", "1700000000000002 9000000000000 1 0000000000000001 0000000000000001 0 4 next",
+		"w:1", "S.2")
+	s.Command("MSET", "dsync:c:{once:job}", storetest.Mark, "dsync:c:{once:newer}", "2 x")
+	storetest.HonoursPlanted(t, s.URL)
+	written := strings.Join(s.Command("HGETALL", "dsync:q:{a/%7Bb%7D}"), "|")
+	if !regexp.MustCompile(`c:\w+\.\d+\|\d+ \d+ 0 0000000000000001 0000000000000001 0 2 me`).MatchString(written) {
+		t.Errorf("the hash is %q", written)
+	}
+
+	s.Command("HSET", "dsync:q:{sole}", "h", "1 1700000000000001", "s:S.3", "1700000000000001 9000000000000 0 0000000000000001 0000000000000001 0 3 old")
+	if _, err := dsync.NewMutex(storetest.Open(t, s.URL), "sole").TryAcquire(t.Context()); !errors.Is(err, dsync.ErrBusy) {
+		t.Errorf("behind a sole claim: %v", err)
+	}
+}

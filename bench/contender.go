@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/dsync-go/dsync"
+)
+
+// ttl is dsync's default, and is given to every peer that has one.
+const ttl = 15 * time.Second
+
+var background = context.Background()
+
+// A lock waits until it holds its key. Each goroutine has its own.
+type lock func() (unlock func() error, err error)
+
+// A client stands for a process.
+type client struct {
+	lock  func(key string) lock
+	close func()
+}
+
+type role int
+
+const (
+	subject role = iota // dsync with its defaults
+	variant             // shown, but not compared
+	peer
+)
+
+// A contender is a way to lock.
+type contender struct {
+	name     string
+	role     role
+	only     []string // the workloads that it takes part in; nil for all
+	connect  func(w workload) client
+	requests func() int // made of the server so far
+}
+
+// A server is a running store.
+type server struct {
+	open       func(...dsync.ClientOption) *dsync.Client
+	requests   func() int // of dsync's
+	peers      []contender
+	maxClients int
+}
+
+type store struct {
+	name  string
+	start func(*host) *server
+	goals map[string]goal // by workload
+}
+
+// A goal is a ratio of throughput, to the best peer unless one is named.
+type goal struct {
+	ratio float64
+	peer  string
+}
+
+var stores = []store{
+	{"Redis", startRedis, map[string]goal{"single": {0.9, ""}, "parallel": {1.3, ""}, "contended": {1, ""}, "hot": {3, ""}}},
+	{"etcd", startEtcd, map[string]goal{"single": {1, ""}, "parallel": {2, ""}, "contended": {4, ""}, "hot": {10, ""}}},
+	{"ZooKeeper", startZooKeeper, map[string]goal{"single": {1, ""}, "parallel": {1.5, ""}, "contended": {1, ""}, "hot": {10, ""}}},
+	{"PostgreSQL", startPostgres, map[string]goal{"single": {0.7, rowLock}, "parallel": {1, rowLock}, "contended": {0.4, advisory}, "hot": {2, advisory}}},
+}
+
+func opener(url string) func(...dsync.ClientOption) *dsync.Client {
+	return func(opts ...dsync.ClientOption) *dsync.Client {
+		c, err := dsync.Open(background, url, opts...)
+		must(err)
+		return c
+	}
+}
+
+func (s *server) contenders() []contender {
+	own := func(name string, r role, only []string, cancellable bool, opts ...dsync.ClientOption) contender {
+		return contender{name, r, only, func(workload) client {
+			c := s.open(opts...)
+			ctx, cancel := context.WithCancel(background)
+			if !cancellable {
+				ctx = background
+			}
+			return client{close: func() { cancel(); c.Close() }, lock: func(key string) lock {
+				m := dsync.NewMutex(c, key)
+				var held *dsync.Lease
+				unlock := func() error { return held.Release() }
+				return func() (_ func() error, err error) {
+					held, err = m.Acquire(ctx)
+					return unlock, err
+				}
+			}}
+		}, s.requests}
+	}
+	return append([]contender{
+		own("dsync", subject, nil, false),
+		own("dsync, cancellable context", variant, []string{"single", "parallel"}, true),
+		own("dsync, no hand-off", variant, []string{"hot"}, false, dsync.WithHandoff(0)),
+	}, s.peers...)
+}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"go.uber.org/zap"
+
+	_ "github.com/dsync-go/dsync/backend/etcd"
+	"github.com/dsync-go/dsync/internal/testserver"
+)
+
+func startEtcd(h *host) *server {
+	s := testserver.Etcd(h, "--heartbeat-interval", "100", "--election-timeout", "1000", "--auto-compaction-retention", "10s")
+	requests := func() int { return s.Metric("grpc_server_msg_received_total") }
+	return &server{open: opener(s.URL), requests: requests, maxClients: 1000, peers: []contender{
+		{name: "concurrency.Mutex", role: peer, requests: requests, connect: func(w workload) client {
+			c, err := clientv3.New(clientv3.Config{Endpoints: []string{s.Addr}, Logger: zap.NewNop()})
+			must(err)
+			var session *concurrency.Session
+			return client{close: func() { c.Close() }, lock: func(key string) lock {
+				if session == nil || !w.ownKeys { // two on one session would both hold a key
+					session, err = concurrency.NewSession(c, concurrency.WithTTL(int(ttl.Seconds())))
+					must(err)
+				}
+				m := concurrency.NewMutex(session, "/"+key)
+				unlock := func() error { return m.Unlock(background) }
+				return func() (func() error, error) { return unlock, m.Lock(background) }
+			}}
+		}},
+	}}
+}

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+type workload struct {
+	name                string
+	clients, goroutines int // goroutines of each client
+	ownKeys             bool
+	hold                time.Duration
+}
+
+var workloads = []workload{
+	{name: "single", clients: 1, goroutines: 1, ownKeys: true},
+	{name: "parallel", clients: 1, goroutines: 64, ownKeys: true},
+	{name: "contended", clients: 8, goroutines: 1, hold: time.Millisecond},
+	{name: "hot", clients: 4, goroutines: 64, hold: 50 * time.Microsecond},
+}
+
+// work spins for a hold that is too short for a timer.
+func (w workload) work() {
+	if w.hold >= time.Millisecond {
+		time.Sleep(w.hold)
+		return
+	}
+	for began := time.Now(); w.hold > 0 && time.Since(began) < w.hold; {
+	}
+}
+
+// A sample is one run.
+type sample struct {
+	rate              float64 // acquisitions a second
+	p50, p99, longest float64 // waits, in ms
+	fairness          float64 // Jain's index over clients
+	requests, allocs  float64 // for each acquisition
+}
+
+type result struct {
+	contender
+	samples []sample
+}
+
+// A cell is a workload on a store.
+type cell struct {
+	store    store
+	workload workload
+	results  []result
+}
+
+func measureCell(s store, w workload, start func() *server, wanted *regexp.Regexp) cell {
+	c, name := cell{store: s, workload: w}, s.name+"/"+w.name
+	if prefix, _ := wanted.LiteralPrefix(); prefix != "" && !wanted.MatchString(name) && !wanted.MatchString(name+"/dsync") {
+		return c
+	}
+	for _, who := range start().contenders() {
+		if wanted.MatchString(name+"/"+who.name) && (who.only == nil || slices.Contains(who.only, w.name)) {
+			c.results = append(c.results, result{contender: who})
+		}
+	}
+	// Each round starts with another contender, and the first only warms up.
+	for round := range *repeats + 1 {
+		for i := range c.results {
+			r := &c.results[(i+round)%len(c.results)]
+			if s := measure(r.contender, w); round > 0 {
+				r.samples = append(r.samples, s)
+			}
+		}
+	}
+	return c
+}
+
+// A runner is one goroutine of a run.
+type runner struct {
+	lock   lock
+	inside *atomic.Int32 // holders of its key
+	waits  []time.Duration
+	timely int // acquisitions within the window
+}
+
+func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
+	asked := time.Now()
+	unlock, err := r.lock()
+	got = time.Now()
+	must(err)
+	if r.inside.Add(1) != 1 {
+		panic("two holders overlap")
+	}
+	w.work()
+	r.inside.Add(-1)
+	must(unlock())
+	return got, got.Sub(asked)
+}
+
+func measure(who contender, w workload) sample {
+	runners := make([]runner, w.clients*w.goroutines)
+	key, inside := rand.Text()[:10], new(atomic.Int32)
+	for i := range w.clients {
+		c := who.connect(w)
+		defer c.close()
+		for j := range w.goroutines {
+			r := runner{lock: c.lock(key), inside: inside, waits: make([]time.Duration, 0, 1<<17/len(runners))}
+			if w.ownKeys {
+				key, inside = rand.Text()[:10], new(atomic.Int32)
+			}
+			if j == 0 || w.ownKeys { // connects, and prepares what needs it
+				r.cycle(w)
+			}
+			runners[i*w.goroutines+j] = r
+		}
+	}
+
+	runtime.GC()
+	requests := who.requests()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	begin := time.Now().Add(*window / 5)
+	end := begin.Add(*window)
+	var running sync.WaitGroup
+	var total atomic.Int64
+	for i := range runners {
+		running.Go(func() {
+			r, cycles := &runners[i], int64(0)
+			for got := time.Now(); got.Before(end); cycles++ {
+				var wait time.Duration
+				if got, wait = r.cycle(w); got.After(begin) {
+					r.waits = append(r.waits, wait) // even past the end, or starvation would not show
+				}
+				if got.After(begin) && got.Before(end) {
+					r.timely++
+				}
+			}
+			total.Add(cycles)
+		})
+	}
+	running.Wait()
+	runtime.ReadMemStats(&after)
+
+	var waits []time.Duration
+	var sum, squares float64
+	for client := range slices.Chunk(runners, w.goroutines) {
+		share := 0.0
+		for _, r := range client {
+			waits, share = append(waits, r.waits...), share+float64(r.timely)
+		}
+		sum, squares = sum+share, squares+share*share
+	}
+	if slices.Sort(waits); len(waits) == 0 {
+		panic(fmt.Sprint(who.name, " made no acquisition"))
+	}
+	ms := func(quantile float64) float64 { return waits[int(quantile*float64(len(waits)-1))].Seconds() * 1000 }
+	return sample{
+		rate: sum / window.Seconds(), p50: ms(0.5), p99: ms(0.99), longest: ms(1), fairness: sum * sum / (float64(w.clients) * squares),
+		requests: float64(who.requests()-requests) / float64(total.Load()), allocs: float64(after.Mallocs-before.Mallocs) / float64(total.Load()),
+	}
+}

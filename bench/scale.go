@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/dsync-go/dsync"
+)
+
+// measureScale returns a table's row for each test, at its size and ten times that.
+func measureScale(name string, s *server) (rows []string) {
+	for _, test := range []struct {
+		name    string
+		size    int
+		measure func(*server, int) string
+	}{
+		{"10,000 held leases", 10_000, heldLeases},
+		{"1,000 waiting goroutines", 1000, func(s *server, n int) string { return waiters(s, 1, n) }},
+		{"100 waiting clients", 100, func(s *server, n int) string { return waiters(s, n, 1) }},
+		{"1,000 readers", 1000, func(s *server, n int) string {
+			return fill(s, n, func(c *dsync.Client, key string) (*dsync.Lease, error) {
+				return dsync.NewRWMutex(c, key).AcquireRead(background)
+			})
+		}},
+		{"1,000 permits", 1000, func(s *server, n int) string {
+			return fill(s, n, func(c *dsync.Client, key string) (*dsync.Lease, error) {
+				return dsync.NewSemaphore(c, key, int64(n)).Acquire(background, 1)
+			})
+		}},
+	} {
+		rows = append(rows, fmt.Sprintf("| %s | %s | %s | %s |\n", name, test.name, test.measure(s, test.size), test.measure(s, 10*test.size)))
+		fmt.Print(rows[len(rows)-1])
+	}
+	return rows
+}
+
+// each calls f(0) to f(n-1) on so many goroutines.
+func each(n, width int, f func(i int)) {
+	var next atomic.Int64
+	var running sync.WaitGroup
+	for range min(n, width) {
+		running.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				f(i)
+			}
+		})
+	}
+	running.Wait()
+}
+
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // empties the pools
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func cpu() time.Duration {
+	var usage syscall.Rusage
+	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func heldLeases(s *server, n int) string {
+	c, prefix, leases := s.open(), rand.Text()[:10], make([]*dsync.Lease, n)
+	defer c.Close()
+	bytes, goroutines := heap(), runtime.NumGoroutine()
+	each(n, 128, func(i int) {
+		var err error
+		leases[i], err = dsync.NewMutex(c, fmt.Sprint(prefix, i)).Acquire(background)
+		must(err)
+	})
+	requests, used := s.requests(), cpu()
+	time.Sleep(ttl) // four renewals
+	requests, used = s.requests()-requests, cpu()-used
+	least := heap()
+	time.Sleep(ttl / 8) // one of the two looks falls between renewals
+	bytes, goroutines = min(least, heap())-bytes, runtime.NumGoroutine()-goroutines
+	var lost atomic.Int64
+	each(n, 128, func(i int) {
+		if leases[i].Release() != nil {
+			lost.Add(1)
+		}
+	})
+	return fmt.Sprintf("%d lost; %d B each; %+d goroutines; a renewal takes %d requests and %d ms of CPU",
+		lost.Load(), bytes/int64(n), goroutines, requests/4, used.Milliseconds()/4)
+}
+
+// waiters lines up behind a holder, and passes the key down with no hand-off.
+func waiters(s *server, clients, goroutines int) string {
+	if clients > s.maxClients {
+		return "past the server's connections"
+	}
+	holder, key := s.open(), rand.Text()[:10]
+	defer holder.Close()
+	l, err := dsync.NewMutex(holder, key).Acquire(background)
+	must(err)
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
+	const turns = 100
+	var running sync.WaitGroup
+	granted := make(chan time.Time, clients*goroutines)
+	for range clients {
+		c := s.open(dsync.WithHandoff(0))
+		defer c.Close()
+		for range goroutines {
+			running.Go(func() {
+				_ = dsync.NewMutex(c, key).Do(ctx, func(context.Context, *dsync.Lease) error { granted <- time.Now(); return nil })
+			})
+		}
+	}
+	time.Sleep(time.Second)
+	idle := cpu()
+	time.Sleep(ttl / 4)
+	idle = cpu() - idle
+
+	must(l.Release())
+	gaps, last := make([]time.Duration, turns-1), <-granted
+	for i := range gaps {
+		next := <-granted
+		gaps[i], last = next.Sub(last), next
+	}
+	cancel()
+	running.Wait()
+	slices.Sort(gaps)
+	return fmt.Sprintf("%.2f ms a hand-over; idle, %.1f%% of a core", gaps[len(gaps)/2].Seconds()*1000, 100*idle.Seconds()/(ttl/4).Seconds())
+}
+
+func fill(s *server, n int, acquire func(*dsync.Client, string) (*dsync.Lease, error)) string {
+	c := s.open()
+	defer c.Close()
+	timed := func(n, width int) time.Duration {
+		leases, key, began := make([]*dsync.Lease, n), rand.Text()[:10], time.Now()
+		each(n, width, func(i int) {
+			var err error
+			leases[i], err = acquire(c, key)
+			must(err)
+		})
+		took := time.Since(began)
+		each(n, 64, func(i int) { must(leases[i].Release()) })
+		return took
+	}
+	serial := timed(50, 1) / 50 * time.Duration(n)
+	return fmt.Sprintf("%d ms, against %d ms at a round trip each", timed(n, n).Milliseconds(), serial.Milliseconds())
+}
