@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 )
 
 // ttl is dsync's default, and is given to every peer that has one.
@@ -40,7 +42,7 @@ type contender struct {
 
 // A server is a running store.
 type server struct {
-	open       func(...dsync.ClientOption) *dsync.Client
+	open       func(...dsync.ClientOption) opened
 	requests   func() int // of dsync's
 	peers      []contender
 	maxClients int
@@ -65,11 +67,50 @@ var stores = []store{
 	{"PostgreSQL", startPostgres, map[string]goal{"single": {0.7, rowLock}, "parallel": {1, rowLock}, "contended": {0.4, advisory}, "hot": {2, advisory}}},
 }
 
-func opener(url string) func(...dsync.ClientOption) *dsync.Client {
-	return func(opts ...dsync.ClientOption) *dsync.Client {
+func opener(url string) func(...dsync.ClientOption) opened {
+	return func(opts ...dsync.ClientOption) opened {
 		c, err := dsync.Open(background, url, opts...)
 		must(err)
-		return c
+		return opened{c, func() {}}
+	}
+}
+
+// An opened is a client whose Close also closes its connections.
+type opened struct {
+	*dsync.Client
+	hangUp func()
+}
+
+func (o opened) Close() {
+	o.Client.Close()
+	o.hangUp()
+}
+
+func openOn(b backend.Backend, hangUp func(), opts []dsync.ClientOption) opened {
+	c, err := dsync.NewClient(b, opts...)
+	must(err)
+	must(c.Ping(background))
+	return opened{c, hangUp}
+}
+
+// A countedConn shows each write to count.
+type countedConn struct {
+	*net.TCPConn
+	count func([]byte)
+}
+
+func (c countedConn) Write(p []byte) (int, error) {
+	c.count(p)
+	return c.TCPConn.Write(p)
+}
+
+func countingDialer(count func([]byte)) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return countedConn{conn.(*net.TCPConn), count}, nil
 	}
 }
 
@@ -82,7 +123,7 @@ func (s *server) contenders() []contender {
 				ctx = background
 			}
 			return client{close: func() { cancel(); c.Close() }, lock: func(key string) lock {
-				m := dsync.NewMutex(c, key)
+				m := dsync.NewMutex(c.Client, key)
 				var held *dsync.Lease
 				unlock := func() error { return held.Release() }
 				return func() (_ func() error, err error) {

@@ -13,11 +13,12 @@ import (
 	"os"
 	"regexp"
 	"runtime/pprof"
+	"strings"
 	"time"
 )
 
 var (
-	only    = flag.String("only", "", "run what matches `REGEXP`, among store/workload/contender and store/scale")
+	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/LOCK`, each a regular expression; scale counts as a workload")
 	repeats = flag.Int("repeats", 5, "runs of each contender in each cell")
 	window  = flag.Duration("window", 1500*time.Millisecond, "how long each run is measured for")
 	doc     = flag.String("doc", "", "Markdown `FILE` to write the figures into")
@@ -27,8 +28,6 @@ var (
 func main() {
 	flag.Parse()
 	log.SetFlags(0)
-	wanted, err := regexp.Compile(*only)
-	must(err)
 	if *profile != "" {
 		f, err := os.Create(*profile)
 		must(err)
@@ -39,22 +38,19 @@ func main() {
 	var cells []cell
 	var scale []string
 	for _, s := range stores {
+		if !wanted(0, s.name) {
+			continue
+		}
 		withServers(func(h *host) {
-			var running *server
-			start := func() *server {
-				if running == nil {
-					running = s.start(h)
-				}
-				return running
-			}
+			running := s.start(h)
 			for _, w := range workloads {
-				if c := measureCell(s, w, start, wanted); len(c.results) > 0 {
-					cells = append(cells, c)
-					fmt.Print(details([]cell{c}), "\n")
+				if wanted(1, w.name) {
+					cells = append(cells, measureCell(s, w, running))
+					fmt.Print(details(cells[len(cells)-1:]), "\n")
 				}
 			}
-			if wanted.MatchString(s.name + "/scale") {
-				scale = append(scale, measureScale(s.name, start())...)
+			if wanted(1, "scale") {
+				scale = append(scale, measureScale(s.name, running)...)
 			}
 		})
 	}
@@ -62,6 +58,12 @@ func main() {
 	if *doc != "" {
 		must(publish(*doc, cells, scale))
 	}
+}
+
+// wanted matches a name against one part of -only.
+func wanted(part int, name string) bool {
+	parts := strings.Split(*only, "/")
+	return part >= len(parts) || regexp.MustCompile(parts[part]).MatchString(name)
 }
 
 func must(err error) {

@@ -3,12 +3,13 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
-	"regexp"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 type workload struct {
@@ -25,13 +26,14 @@ var workloads = []workload{
 	{name: "hot", clients: 4, goroutines: 64, hold: 50 * time.Microsecond},
 }
 
-// work spins for a hold that is too short for a timer.
+// work holds for the same time whatever the lock. time.Sleep would not: it rounds up
+// to a millisecond anew whenever the process hears from the network.
 func (w workload) work() {
-	if w.hold >= time.Millisecond {
-		time.Sleep(w.hold)
-		return
-	}
-	for began := time.Now(); w.hold > 0 && time.Since(began) < w.hold; {
+	for end := time.Now().Add(w.hold); w.hold > 0 && time.Until(end) > 0; {
+		if w.hold >= time.Millisecond { // a shorter one is below the kernel's slack, and spins
+			rest := unix.NsecToTimeval(time.Until(end).Nanoseconds() + 1000)
+			_, _ = unix.Select(0, nil, nil, nil, &rest) // if interrupted, the loop goes on
+		}
 	}
 }
 
@@ -55,13 +57,10 @@ type cell struct {
 	results  []result
 }
 
-func measureCell(s store, w workload, start func() *server, wanted *regexp.Regexp) cell {
-	c, name := cell{store: s, workload: w}, s.name+"/"+w.name
-	if prefix, _ := wanted.LiteralPrefix(); prefix != "" && !wanted.MatchString(name) && !wanted.MatchString(name+"/dsync") {
-		return c
-	}
-	for _, who := range start().contenders() {
-		if wanted.MatchString(name+"/"+who.name) && (who.only == nil || slices.Contains(who.only, w.name)) {
+func measureCell(s store, w workload, running *server) cell {
+	c := cell{store: s, workload: w}
+	for _, who := range running.contenders() {
+		if wanted(2, who.name) && (who.only == nil || slices.Contains(who.only, w.name)) {
 			c.results = append(c.results, result{contender: who})
 		}
 	}
@@ -100,6 +99,7 @@ func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
 }
 
 func measure(who contender, w workload) sample {
+	defer time.AfterFunc(*window+time.Minute, func() { panic(who.name + " is stuck") }).Stop()
 	runners := make([]runner, w.clients*w.goroutines)
 	key, inside := rand.Text()[:10], new(atomic.Int32)
 	for i := range w.clients {

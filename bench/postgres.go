@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -18,27 +16,13 @@ import (
 
 const rowLock, advisory = "row lock", "advisory lock"
 
-// A countedConn counts writes, of which pgx makes one for each round trip.
-type countedConn struct {
-	net.Conn
-	writes *atomic.Int64
-}
-
-func (c countedConn) Write(p []byte) (int, error) {
-	c.writes.Add(1)
-	return c.Conn.Write(p)
-}
-
 func startPostgres(h *host) *server {
 	s := testserver.Postgres(h)
 	s.Exec("CREATE TABLE row_locks (name TEXT PRIMARY KEY, owner TEXT NOT NULL)")
 	config, err := pgx.ParseConfig(s.URL)
 	must(err)
 	var writes atomic.Int64
-	config.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-		return countedConn{conn, &writes}, err
-	}
+	config.DialFunc = countingDialer(func([]byte) { writes.Add(1) }) // pgx writes once for each round trip
 	requests := func() int { return int(writes.Load()) }
 
 	// Each goroutine of a peer has a connection to itself.
@@ -60,16 +44,11 @@ func startPostgres(h *host) *server {
 			}
 		}
 	}
-	return &server{requests: requests, maxClients: 100, open: func(opts ...dsync.ClientOption) *dsync.Client {
+	return &server{requests: requests, maxClients: 100, open: func(opts ...dsync.ClientOption) opened {
 		db := stdlib.OpenDB(*config) // as a URL would make it, but counted
 		db.SetMaxOpenConns(sqlstore.PoolSize)
 		db.SetMaxIdleConns(sqlstore.PoolSize)
-		db.SetConnMaxIdleTime(5 * time.Second)
-		h.Cleanup(func() { db.Close() })
-		c, err := dsync.NewClient(postgres.New(db), opts...)
-		must(err)
-		must(c.Ping(background))
-		return c
+		return openOn(postgres.New(db), func() { db.Close() }, opts)
 	}, peers: []contender{
 		{name: advisory, role: peer, requests: requests, connect: connected(func(conn *pgx.Conn, key string) lock {
 			unlock := func() error {

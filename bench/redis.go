@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"math"
-	"regexp"
-	"strconv"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/bsm/redislock"
@@ -14,27 +16,38 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
 
-	_ "github.com/dsync-go/dsync/backend/redis"
+	"github.com/dsync-go/dsync"
+	dsyncredis "github.com/dsync-go/dsync/backend/redis"
+	"github.com/dsync-go/dsync/internal/redisconn"
+	"github.com/dsync-go/dsync/internal/storeurl"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
 func startRedis(h *host) *server {
 	s := testserver.Redis(h)
-	// The server also counts what scripts call, so each contender names what it sends.
-	calls := func(commands string) func() int {
-		return func() (n int) {
-			for _, m := range regexp.MustCompile(`cmdstat_(?:`+commands+`):calls=(\d+)`).FindAllStringSubmatch(s.Command("INFO", "commandstats")[0], -1) {
-				count, _ := strconv.Atoi(m[1])
-				n += count
-			}
-			return n
-		}
-	}
-	pool := func() *redis.Client { return redis.NewClient(&redis.Options{Addr: s.Addr, PoolSize: 64}) }
+	// The server's own counts include what scripts call, so requests are counted as
+	// they are written: each is an array that begins with a command's name.
+	var sent atomic.Int64
+	requests := func() int { return int(sent.Load()) }
+	dial := countingDialer(func(p []byte) { sent.Add(int64(bytes.Count(p, []byte("\r\n*")) + bytes.Count(p[:1], []byte("*")))) })
+	pool := func() *redis.Client { return redis.NewClient(&redis.Options{Addr: s.Addr, PoolSize: 64, Dialer: dial}) }
 	option := rueidis.ClientOption{InitAddress: []string{s.Addr}, PipelineMultiplex: -1}
+	option.DialCtxFn = func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
+		return dial(ctx, "tcp", addr)
+	}
+	open := func(opts ...dsync.ClientOption) opened {
+		u, err := storeurl.Parse(s.URL, "")
+		must(err)
+		own, err := redisconn.Options(u, u.Host) // as a URL would make it, but counted
+		must(err)
+		own.DialCtxFn = option.DialCtxFn
+		conn, err := rueidis.NewClient(own)
+		must(err)
+		return openOn(dsyncredis.New(conn), conn.Close, opts)
+	}
 
-	return &server{open: opener(s.URL), requests: calls("evalsha|eval"), maxClients: 1000, peers: []contender{
-		{name: "redsync", role: peer, requests: calls("evalsha|eval|set|setnx"), connect: func(workload) client {
+	return &server{open: open, requests: requests, maxClients: 1000, peers: []contender{
+		{name: "redsync", role: peer, requests: requests, connect: func(workload) client {
 			c := pool()
 			locks := redsync.New(goredis.NewPool(c))
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
@@ -43,7 +56,7 @@ func startRedis(h *host) *server {
 				return func() (func() error, error) { return unlock, m.Lock() }
 			}}
 		}},
-		{name: "redislock", role: peer, requests: calls("evalsha|eval"), connect: func(workload) client {
+		{name: "redislock", role: peer, requests: requests, connect: func(workload) client {
 			c := pool()
 			locks, retry := redislock.New(c), &redislock.Options{RetryStrategy: redislock.LinearBackoff(time.Millisecond)}
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
@@ -53,8 +66,9 @@ func startRedis(h *host) *server {
 				}
 			}}
 		}},
-		{name: "rueidislock", role: peer, requests: calls("evalsha|eval"), connect: func(workload) client {
-			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, KeyValidity: ttl, NoLoopTracking: true})
+		{name: "rueidislock", role: peer, requests: requests, connect: func(w workload) client {
+			// NoLoopTracking is faster, but stalls goroutines that share a key.
+			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, KeyValidity: ttl, NoLoopTracking: w.goroutines == 1 || w.ownKeys})
 			must(err)
 			return client{close: locks.Close, lock: func(key string) lock {
 				var release context.CancelFunc
@@ -65,7 +79,7 @@ func startRedis(h *host) *server {
 				}
 			}}
 		}},
-		{name: "SET NX PX + DEL (the floor)", role: variant, only: []string{"single", "parallel"}, requests: calls("set|del"), connect: func(workload) client {
+		{name: "SET NX PX + DEL (the floor)", role: variant, only: []string{"single", "parallel"}, requests: requests, connect: func(workload) client {
 			c, err := rueidis.NewClient(option)
 			must(err)
 			return client{close: c.Close, lock: func(key string) lock {

@@ -35,6 +35,9 @@ func measureScale(name string, s *server) (rows []string) {
 			})
 		}},
 	} {
+		if !wanted(2, test.name) {
+			continue
+		}
 		rows = append(rows, fmt.Sprintf("| %s | %s | %s | %s |\n", name, test.name, test.measure(s, test.size), test.measure(s, 10*test.size)))
 		fmt.Print(rows[len(rows)-1])
 	}
@@ -75,7 +78,7 @@ func heldLeases(s *server, n int) string {
 	bytes, goroutines := heap(), runtime.NumGoroutine()
 	each(n, 128, func(i int) {
 		var err error
-		leases[i], err = dsync.NewMutex(c, fmt.Sprint(prefix, i)).Acquire(background)
+		leases[i], err = dsync.NewMutex(c.Client, fmt.Sprint(prefix, i)).Acquire(background)
 		must(err)
 	})
 	requests, used := s.requests(), cpu()
@@ -101,7 +104,7 @@ func waiters(s *server, clients, goroutines int) string {
 	}
 	holder, key := s.open(), rand.Text()[:10]
 	defer holder.Close()
-	l, err := dsync.NewMutex(holder, key).Acquire(background)
+	l, err := dsync.NewMutex(holder.Client, key).Acquire(background)
 	must(err)
 	ctx, cancel := context.WithCancel(background)
 	defer cancel()
@@ -113,7 +116,7 @@ func waiters(s *server, clients, goroutines int) string {
 		defer c.Close()
 		for range goroutines {
 			running.Go(func() {
-				_ = dsync.NewMutex(c, key).Do(ctx, func(context.Context, *dsync.Lease) error { granted <- time.Now(); return nil })
+				_ = dsync.NewMutex(c.Client, key).Do(ctx, func(context.Context, *dsync.Lease) error { granted <- time.Now(); return nil })
 			})
 		}
 	}
@@ -141,7 +144,7 @@ func fill(s *server, n int, acquire func(*dsync.Client, string) (*dsync.Lease, e
 		leases, key, began := make([]*dsync.Lease, n), rand.Text()[:10], time.Now()
 		each(n, width, func(i int) {
 			var err error
-			leases[i], err = acquire(c, key)
+			leases[i], err = acquire(c.Client, key)
 			must(err)
 		})
 		took := time.Since(began)

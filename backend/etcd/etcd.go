@@ -66,7 +66,8 @@ func New(client *clientv3.Client, opts ...Option) *Backend {
 
 // Open implements [backend.Backend].
 func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
-	s := &session{Backend: b, cfg: cfg, blockers: make(map[uint64]string), suspects: make(map[uint64]time.Time)}
+	s := &session{Backend: b, cfg: cfg, places: make(map[uint64]place), suspects: make(map[uint64]time.Time)}
+	s.slots.byID = make(map[uint64]*slot)
 	// Anyone may have a lease, so it takes a read to test the user's rights.
 	_, err := hedged(ctx, b, func(ctx context.Context) (*clientv3.GetResponse, error) {
 		return b.client.Get(ctx, s.root())

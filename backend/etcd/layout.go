@@ -12,13 +12,13 @@ import (
 	"github.com/dsync-go/dsync/internal/tree"
 )
 
-// A claim is the etcd key <root><escaped key>/<lease>-<ID>, both in hex, with
+// A claim is the etcd key <root><escaped key>/<lease>-<slot>, both in hex, with
 // the value of tree.Encode. Claims are ordered by the revision that created
 // them. Those made by one transaction share it, and are told apart by the low
-// byte of their IDs.
+// byte of their slots.
 const tieBits = 8
 
-func tie(id uint64) int64 { return int64(id % (1 << tieBits)) }
+func tie(slot uint64) int64 { return int64(slot % (1 << tieBits)) }
 
 func (s *session) root() string { return s.prefix + s.cfg.Namespace + "/" }
 
@@ -30,8 +30,10 @@ func (s *session) dir(key string) string {
 	return s.root() + tree.Escape(key) + "/"
 }
 
-func (s *session) name(r backend.Ref) string {
-	return s.dir(r.Key) + strconv.FormatInt(int64(s.lease), 16) + "-" + strconv.FormatUint(r.ID, 16)
+func (s *session) name(r backend.Ref) string { return s.nameOf(r.Key, s.slots.number(r.ID)) }
+
+func (s *session) nameOf(key string, slot uint64) string {
+	return s.dir(key) + strconv.FormatInt(int64(s.lease), 16) + "-" + strconv.FormatUint(slot, 16)
 }
 
 // key returns the key whose queue the etcd key name is in.
@@ -48,15 +50,15 @@ func (s *session) key(name string) (string, bool) {
 	return key, inside && below && ok && !elsewhere
 }
 
-// claimID returns the ID in a claim's name, or 0 in a native recipe's.
-func claimID(name string) uint64 {
+// slotOf returns the slot in a claim's name, or 0 in a native recipe's.
+func slotOf(name string) uint64 {
 	_, digits, _ := strings.Cut(name[strings.LastIndexByte(name, '/')+1:], "-")
 	id, _ := strconv.ParseUint(digits, 16, 63)
 	return id
 }
 
 func sequence(kv *mvccpb.KeyValue) int64 {
-	return kv.CreateRevision<<tieBits | tie(claimID(string(kv.Key)))
+	return kv.CreateRevision<<tieBits | tie(slotOf(string(kv.Key)))
 }
 
 // A queue is one read of a key's claims.
@@ -64,9 +66,10 @@ type queue struct {
 	kvs     []*mvccpb.KeyValue
 	entries []backend.Entry // in step with kvs
 	granted int
+	rev     int64 // as of which it was read
 }
 
-func newQueue(kvs []*mvccpb.KeyValue) *queue {
+func newQueue(kvs []*mvccpb.KeyValue, rev int64) *queue {
 	// Sorting here spares the server, which would read the whole range anyway.
 	slices.SortStableFunc(kvs, func(a, b *mvccpb.KeyValue) int {
 		if a.CreateRevision != b.CreateRevision {
@@ -74,7 +77,7 @@ func newQueue(kvs []*mvccpb.KeyValue) *queue {
 		}
 		return cmp.Compare(sequence(a), sequence(b))
 	})
-	q := &queue{kvs: kvs, entries: make([]backend.Entry, len(kvs))}
+	q := &queue{kvs: kvs, rev: rev, entries: make([]backend.Entry, len(kvs))}
 	for i, kv := range kvs {
 		q.entries[i], _ = tree.Decode(string(kv.Value))
 		q.entries[i].Seq = sequence(kv)
@@ -88,6 +91,7 @@ type place struct {
 	seq     int64 // 0 if it is not there
 	granted bool
 	blocker string // the claim to wait for; empty for any
+	queue   *queue
 }
 
 func (s *session) locate(q *queue, name string) place {
@@ -95,7 +99,7 @@ func (s *session) locate(q *queue, name string) place {
 	if i < 0 {
 		return place{}
 	}
-	p := place{seq: q.entries[i].Seq, granted: i < q.granted}
+	p := place{seq: q.entries[i].Seq, granted: i < q.granted, queue: q}
 	if !p.granted {
 		if j := backend.Blocker(q.entries, i); j >= 0 {
 			p.blocker = string(q.kvs[j].Key)

@@ -1,6 +1,7 @@
 package etcd_test
 
 import (
+	"errors"
 	"regexp"
 	"testing"
 
@@ -22,5 +23,20 @@ func TestFormat1(t *testing.T) {
 	written, err := testserver.Etcdctl(t, s, "get", "--prefix", "dsync/a").Output()
 	if storetest.Check(t, err); !regexp.MustCompile(`^dsync/a%2F%7Bb%7D/[0-9a-f]+-[0-9a-f]+\ndsync1 1 1 \d+ 2 me\n$`).Match(written) {
 		t.Errorf("the queue is %q", written)
+	}
+}
+
+// Reading a queue costs the server a step for every name that it has had.
+func TestNamesAreReused(t *testing.T) {
+	s := testserver.Etcd(t)
+	c, names := storetest.Open(t, s.URL), make(map[string]bool)
+	for range 3 {
+		l := storetest.Lock(t, c, "k")
+		name, err := testserver.Etcdctl(t, s, "get", "--prefix", "--keys-only", "dsync/k/").Output()
+		storetest.Check(t, errors.Join(err, l.Release()))
+		names[string(name)] = true
+	}
+	if len(names) != 1 {
+		t.Errorf("the claims were %v", names)
 	}
 }

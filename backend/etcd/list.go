@@ -18,7 +18,7 @@ func (s *session) read(ctx context.Context, key string) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newQueue(resp.Kvs), nil
+	return newQueue(resp.Kvs, resp.Header.Revision), nil
 }
 
 func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {

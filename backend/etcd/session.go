@@ -21,6 +21,7 @@ type session struct {
 	cfg      backend.Config
 	lease    clientv3.LeaseID
 	writes   batch.Batcher[write, written]
+	slots    slots
 	tasks    tasks.Group
 	life     context.Context
 	stop     context.CancelFunc
@@ -28,7 +29,7 @@ type session struct {
 	anchored atomic.Bool                     // see anchor
 
 	mu       sync.Mutex           // guards the rest
-	blockers map[uint64]string    // what Enqueue saw, until Wait needs it
+	places   map[uint64]place     // what Enqueue saw, until Wait needs it
 	keepers  [64]keeper           // by the bit length of a retention in seconds
 	suspects map[uint64]time.Time // claims whose Enqueue has failed, and when last heard of
 }
@@ -48,9 +49,9 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	}
 	live := make(map[uint64]backend.Ref, len(attached.Keys))
 	for _, name := range attached.Keys {
-		if key, ok := s.key(string(name)); ok {
-			id := claimID(string(name))
-			live[id] = backend.Ref{Key: key, ID: id}
+		key, _ := s.key(string(name))
+		if ref, ok := s.slots.owner(slotOf(string(name))); ok && ref.Key == key {
+			live[ref.ID] = ref
 		}
 	}
 

@@ -9,8 +9,8 @@ import (
 	"github.com/dsync-go/dsync/backend"
 )
 
-// A client with a password logs in again for every stream that it opens, which
-// costs the server a bcrypt. So a session keeps its streams.
+// Opening a stream is slow, and a client with a password logs in again for each,
+// which costs the server a bcrypt. So a session keeps its streams.
 
 type keepAliveStream struct {
 	pb.Lease_LeaseKeepAliveClient
@@ -49,7 +49,7 @@ func (s *session) keepAlive(ctx context.Context) (_ *pb.LeaseKeepAliveResponse, 
 // anchor keeps the stream that watches share open between waits, by watching a
 // key that is never written.
 func (s *session) anchor() {
-	if s.client.Username != "" && s.anchored.CompareAndSwap(false, true) {
+	if s.anchored.CompareAndSwap(false, true) {
 		s.tasks.Go(func() {
 			defer s.anchored.Store(false)
 			for range s.client.Watch(s.life, s.root()) {

@@ -1,42 +1,46 @@
 package etcd
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/dsync-go/dsync/backend"
 )
 
-func (s *session) takeBlocker(id uint64) string {
+func (s *session) takePlace(id uint64) place {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer delete(s.blockers, id)
-	return s.blockers[id]
+	defer delete(s.places, id)
+	return s.places[id]
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 	s.anchor()
-	p := place{blocker: s.takeBlocker(c.ID)}
+	p := s.takePlace(c.ID)
 	for !p.granted {
 		var err error
-		if p, err = s.waitBehind(ctx, c, p.blocker); err != nil {
+		if p, err = s.waitBehind(ctx, c, p); err != nil {
 			return 0, err
 		}
 	}
 	return p.seq, nil
 }
 
-// waitBehind waits until c is granted or has another blocker. It watches from
-// now and then reads, because a watch from a past revision is served by a loop
-// that runs only every 100 ms.
-func (s *session) waitBehind(ctx context.Context, c backend.Claim, blocker string) (place, error) {
+// waitBehind waits until c is granted or has another blocker than it had at p. It
+// watches from now and then reads, because a watch from a past revision is served
+// by a loop that runs only every 100 ms.
+func (s *session) waitBehind(ctx context.Context, c backend.Claim, p place) (place, error) {
 	watching, stop := context.WithCancel(clientv3.WithRequireLeader(ctx))
 	defer stop()
-	opts := []clientv3.OpOption{clientv3.WithFilterPut()}
+	blocker, name := p.blocker, s.name(c.Ref)
+	opts := []clientv3.OpOption{clientv3.WithFilterPut(), clientv3.WithCreatedNotify()}
 	if blocker == "" {
 		opts = append(opts, clientv3.WithPrefix())
 	}
@@ -44,34 +48,51 @@ func (s *session) waitBehind(ctx context.Context, c backend.Claim, blocker strin
 	backstop := max(s.cfg.TTL/4, time.Second)
 	stuck := time.AfterFunc(backstop, stop)
 	events := s.client.Watch(watching, cmp.Or(blocker, s.dir(c.Key)), opts...)
+	created, watches := <-events
 	stuck.Stop()
 
-	for broken := error(nil); ; {
-		// The read that grants also sees the claim itself, so an expired one never wins.
-		q, err := s.read(ctx, c.Key)
-		if err != nil {
-			return place{}, err
+	q, broken := p.queue, error(nil)
+	if !watches || !created.Created || q != nil && created.Header.Revision > q.rev {
+		q = nil // something may have left before the watch began
+	}
+	for {
+		// What grants also shows the claim itself, so an expired one never wins.
+		if q == nil {
+			var err error
+			if q, err = s.read(ctx, c.Key); err != nil {
+				return place{}, err
+			}
 		}
-		p := s.locate(q, s.name(c.Ref))
-		if p.seq == 0 {
+		switch p = s.locate(q, name); {
+		case p.seq == 0:
 			return p, backend.ErrGone
-		}
-		if p.granted || p.blocker != blocker {
+		case p.granted || p.blocker != blocker:
 			return p, nil
-		}
-		if broken != nil {
+		case broken != nil:
 			return p, broken
 		}
 		select {
 		case resp, ok := <-events:
 			if !ok || resp.Err() != nil {
-				broken = watchError(resp) // as after a compaction: the next call starts afresh
+				q, broken = nil, watchError(resp) // as after a compaction: the next call starts afresh
+			} else if blocker == "" {
+				q = q.without(resp.Events) // a watch on the whole queue tells all that a read would
+			} else {
+				q = nil
 			}
 		case <-time.After(backstop):
+			q = nil
 		case <-ctx.Done():
 			return p, ctx.Err()
 		}
 	}
+}
+
+// without returns q less the claims whose deletion it has not seen yet.
+func (q *queue) without(deletions []*clientv3.Event) *queue {
+	return newQueue(slices.DeleteFunc(slices.Clone(q.kvs), func(kv *mvccpb.KeyValue) bool {
+		return slices.ContainsFunc(deletions, func(e *clientv3.Event) bool { return e.Kv.ModRevision > q.rev && bytes.Equal(e.Kv.Key, kv.Key) })
+	}), q.rev)
 }
 
 func watchError(resp clientv3.WatchResponse) error {

@@ -17,6 +17,7 @@ const maxBatch = 60
 type write struct {
 	backend.Claim
 	remove bool
+	slot   uint64
 }
 
 type written struct {
@@ -26,19 +27,23 @@ type written struct {
 
 // clash keeps apart writes to one etcd key, which etcd refuses, and claims that
 // would get the same sequence number.
-func clash(a, b write) bool { return tie(a.ID) == tie(b.ID) && a.Key == b.Key }
+func clash(a, b write) bool { return tie(a.slot) == tie(b.slot) && a.Key == b.Key }
 
 // commit makes the writes in one transaction, which then reads each queue that
 // was joined.
 func (s *session) commit(ctx context.Context, writes []write) ([]written, error) {
+	ctx = clientv3.WithRequireLeader(ctx)
+	if len(writes) == 1 && writes[0].remove { // the server does less for a plain request
+		resp, err := s.client.Delete(ctx, s.nameOf(writes[0].Key, writes[0].slot))
+		return []written{{removed: err == nil && resp.Deleted > 0}}, classify(err)
+	}
 	ops := make([]clientv3.Op, len(writes), 2*len(writes))
 	names := make([]string, len(writes))
 	reads := make(map[string]int) // by key, the index in ops
 	for i, w := range writes {
-		names[i] = s.name(w.Ref)
+		names[i] = s.nameOf(w.Key, w.slot)
 		if w.remove {
-			ours := clientv3.Compare(clientv3.LeaseValue(names[i]), "=", s.lease)
-			ops[i] = clientv3.OpTxn([]clientv3.Cmp{ours}, []clientv3.Op{clientv3.OpDelete(names[i])}, nil)
+			ops[i] = clientv3.OpDelete(names[i])
 			continue
 		}
 		// A second put of one name keeps its place, so this is idempotent.
@@ -53,19 +58,19 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 			ops = append(ops, clientv3.OpGet(dir, clientv3.WithPrefix()))
 		}
 	}
-	resp, err := s.client.Txn(clientv3.WithRequireLeader(ctx)).Then(ops...).Commit()
+	resp, err := s.client.Txn(ctx).Then(ops...).Commit()
 	if err != nil {
 		return nil, classify(err)
 	}
 
 	queues := make(map[string]*queue, len(reads))
 	for key, i := range reads {
-		queues[key] = newQueue(resp.Responses[i].GetResponseRange().Kvs)
+		queues[key] = newQueue(resp.Responses[i].GetResponseRange().Kvs, resp.Header.Revision)
 	}
 	results := make([]written, len(writes))
 	for i, w := range writes {
 		if w.remove {
-			results[i].removed = resp.Responses[i].GetResponseTxn().Succeeded
+			results[i].removed = resp.Responses[i].GetResponseDeleteRange().Deleted > 0
 		} else {
 			results[i].place = s.locate(queues[w.Key], names[i])
 		}
@@ -73,14 +78,25 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 	return results, nil
 }
 
+func (s *session) write(ctx context.Context, w write) (written, error) {
+	slot := s.slots.begin(w.Ref, !w.remove)
+	if slot == nil {
+		return written{}, nil
+	}
+	w.slot = slot.number
+	result, err := s.writes.Do(ctx, w)
+	s.slots.end(slot, result.seq == 0, err)
+	return result, err
+}
+
 func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
-	w, err := s.writes.Do(ctx, write{Claim: c})
+	w, err := s.write(ctx, write{Claim: c})
 	if err == nil && c.Try && !w.granted {
 		// No comparison can add up weights, so a shared claim finds out by joining.
 		// If leaving fails, the next renewal finds the claim. Returning the error
 		// would invite a retry, whose grant the delete could still overtake.
 		if w.seq != 0 {
-			_, _ = s.writes.Do(ctx, write{Claim: c, remove: true})
+			_, _ = s.write(ctx, write{Claim: c, remove: true})
 		}
 		return 0, false, backend.ErrBusy
 	}
@@ -91,14 +107,14 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 		return 0, false, err
 	}
 	if !w.granted {
-		s.blockers[c.ID] = w.blocker
+		s.places[c.ID] = w.place
 	}
 	return w.seq, w.granted, nil
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
-	s.takeBlocker(r.ID)
-	w, err := s.writes.Do(ctx, write{Claim: backend.Claim{Ref: r}, remove: true})
+	s.takePlace(r.ID)
+	w, err := s.write(ctx, write{Claim: backend.Claim{Ref: r}, remove: true})
 	if err == nil && !w.removed {
 		return backend.ErrGone
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -17,8 +18,9 @@ type session struct {
 	cfg           backend.Config
 	queues, cells redisconn.Names
 	id            string
-	ttl           string // in ms
-	mutexText     string // the encoding of a mutex's claim
+	ttl           string        // in ms
+	mutexText     string        // the encoding of a mutex's claim
+	renewed       atomic.Uint64 // the greatest ID that has been renewed
 	inbox         inbox
 }
 
@@ -26,6 +28,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	s.inbox.sweep(s.cfg.TTL)
 	byKey := make(map[string][]backend.Ref, len(claims))
 	for _, ref := range claims {
+		s.renewed.Store(max(s.renewed.Load(), ref.ID))
 		byKey[ref.Key] = append(byKey[ref.Key], ref)
 	}
 	runs, asked := make([]redisconn.Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
@@ -158,6 +161,14 @@ func readState(reply rueidis.RedisMessage, err error) (claimState, error) {
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
+	// A sole claim stays one until a script looks at it, as a renewal does. If this
+	// guess is wrong, the script is next.
+	if client := s.conn.Client; r.Seq != 0 && r.Seq%2 == 0 && r.ID > s.renewed.Load() {
+		err := readFound(s.conn.Do(ctx, client, client.B().Hdel().Key(s.queues.Of(r.Key)).Field(s.field(r.ID)).Build()))
+		if !errors.Is(err, backend.ErrGone) {
+			return err
+		}
+	}
 	return readFound(s.conn.Eval(ctx, removeScript, s.queues.Of(r.Key), s.field(r.ID)))
 }
 

@@ -6,7 +6,8 @@
 -- ARGV[5]  t to enqueue it only if it can be granted at once, c for a candidate, or -
 --
 -- Returns its state, or 0 if it was refused. Sequence numbers follow the
--- server's clock in microseconds, so they rise even after the hash is gone.
+-- server's clock in microseconds, so they rise even after the hash is gone. A sole
+-- claim's is even and any other's odd, as a hint for releasing it.
 
 -- Asking for two fields shows in one call whether the header is alone.
 local some = redis.call('HRANDFIELD', KEYS[1], '2', 'WITHVALUES')
@@ -15,10 +16,11 @@ if before and ARGV[5] ~= 'c' then -- a candidate's coming and going is announced
   local clock = redis.call('TIME')
   local micros = clock[1] * 1000000 + clock[2]
   local seq = math.max(before + 1, micros)
+  seq = seq + seq % 2
   local digits = string.format('%d', seq)
   local expiry = string.format('%d', micros / 1000 + ARGV[4])
   redis.call('HSET', KEYS[1], 'h', '1 ' .. digits, ARGV[2], digits .. ' ' .. expiry .. ' 0 ' .. ARGV[3])
-  redis.call('PEXPIREAT', KEYS[1], seq == micros and expiry or string.format('%d', seq / 1000 + ARGV[4]))
+  redis.call('PEXPIREAT', KEYS[1], seq - micros < 1000 and expiry or string.format('%d', seq / 1000 + ARGV[4]))
   return seq
 end
 
@@ -39,6 +41,7 @@ else
   redis.call('HSET', key, format('w:%d', c.place), id)
 end
 last = math.max(last + 1, micros)
+last = last + 1 - last % 2
 c.seq, c.expiry = last, now + ARGV[4]
 put(c)
 outlive(ARGV[4] + 0)

@@ -1,0 +1,80 @@
+package etcd
+
+import (
+	"sync"
+
+	"github.com/dsync-go/dsync/backend"
+)
+
+// A slot is the number in a claim's name. Slots are reused, because etcd indexes
+// every name that it has had until the next compaction, and a read of a queue
+// walks through them all. One that a lost request may yet write is never reused.
+type slot struct {
+	number   uint64
+	owner    backend.Ref
+	requests int // under way
+	doubtful bool
+}
+
+// slots are those of one session.
+type slots struct {
+	mu       sync.Mutex // guards the rest, and each slot
+	byID     map[uint64]*slot
+	byNumber []*slot // from number 1; nil if free
+	free     []uint64
+}
+
+// number returns a claim's slot, or 0 if it has none.
+func (ss *slots) number(id uint64) uint64 {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if s := ss.byID[id]; s != nil {
+		return s.number
+	}
+	return 0
+}
+
+// owner returns the claim that has a slot.
+func (ss *slots) owner(number uint64) (_ backend.Ref, ok bool) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if number == 0 || number > uint64(len(ss.byNumber)) || ss.byNumber[number-1] == nil {
+		return backend.Ref{}, false
+	}
+	return ss.byNumber[number-1].owner, true
+}
+
+// begin notes a request for a claim. If that has no slot, it gets one only if
+// create is set.
+func (ss *slots) begin(r backend.Ref, create bool) *slot {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	s := ss.byID[r.ID]
+	switch {
+	case s != nil:
+		s.doubtful = s.doubtful || s.requests > 0 // they may land in either order
+	case !create:
+		return nil
+	default:
+		if len(ss.free) == 0 {
+			ss.byNumber = append(ss.byNumber, nil)
+			ss.free = append(ss.free, uint64(len(ss.byNumber)))
+		}
+		s = &slot{number: ss.free[len(ss.free)-1], owner: backend.Ref{Key: r.Key, ID: r.ID}}
+		ss.free = ss.free[:len(ss.free)-1]
+		ss.byID[r.ID], ss.byNumber[s.number-1] = s, s
+	}
+	s.requests++
+	return s
+}
+
+// end notes the outcome of a request, and whether it left the claim out of its queue.
+func (ss *slots) end(s *slot, absent bool, err error) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	s.requests--
+	if s.doubtful = s.doubtful || err != nil; absent && !s.doubtful {
+		delete(ss.byID, s.owner.ID)
+		ss.byNumber[s.number-1], ss.free = nil, append(ss.free, s.number)
+	}
+}
