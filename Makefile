@@ -1,6 +1,8 @@
 MODULES := . torture bench
 GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 ETCD37_VERSION := 3.7.4
 ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
@@ -9,10 +11,10 @@ RACE := -race -gcflags=modernc.org/...=-race=false
 DURATION := 5m
 SEED := $(shell date +%s)
 
-.PHONY: test torture bench test-etcd37 lint packages linter
+.PHONY: test torture bench fuzz api check-api check-install test-etcd37 lint packages linter
 
 # One package at a time, because tests of timing need the cores to themselves.
-test: packages lint
+test: packages lint check-api
 	@set -ex; for m in $(MODULES); do \
 		DSYNC_REQUIRE_SERVERS=1 go -C $$m test $(RACE) -count=1 -p 1 ./...; \
 	done
@@ -31,6 +33,24 @@ test-etcd37: packages $(ETCD37)
 
 $(ETCD37):
 	scripts/build-etcd.sh $(ETCD37_VERSION) "$@"
+
+fuzz:
+	scripts/fuzz.sh 30s
+
+# Records the exported API. It may only grow.
+api: check-api
+	"$(APIDIFF)" -m -w api/dsync.api github.com/dsync-go/dsync
+
+check-api: $(APIDIFF)
+	@changes=$$("$(APIDIFF)" -m -incompatible api/dsync.api github.com/dsync-go/dsync) && \
+		if [ -n "$$changes" ]; then echo "Incompatible changes to the API:"; echo "$$changes"; exit 1; fi
+
+$(APIDIFF):
+	GOBIN="$(@D)" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+# Uses the committed HEAD from outside the checkout.
+check-install:
+	scripts/check-install.sh
 
 lint: linter
 	@set -ex; for m in $(MODULES); do \

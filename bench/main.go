@@ -20,7 +20,7 @@ import (
 var (
 	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/LOCK`, each a regular expression; scale counts as a workload")
 	repeats = flag.Int("repeats", 5, "runs of each contender in each cell")
-	window  = flag.Duration("window", 1500*time.Millisecond, "how long each run is measured for")
+	window  = flag.Duration("window", time.Second, "how long each run is measured for")
 	doc     = flag.String("doc", "", "Markdown `FILE` to write the figures into")
 	profile = flag.String("profile", "", "write a CPU profile to `FILE`")
 )

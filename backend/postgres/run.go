@@ -75,8 +75,12 @@ func send(ctx context.Context, conn *pgx.Conn, writes, reads []sqlstore.Statemen
 		}
 	default:
 		batch.Queue(begin)
+		// Only a plain index scan marks the entries of deleted claims, for later ones to skip.
+		batch.Queue("SET LOCAL enable_bitmapscan = off")
 		queue(&batch, writes)
+		queue(&batch, reads)
 		batch.Queue("COMMIT")
+		reads = nil
 	}
 	queue(&batch, reads)
 	return conn.SendBatch(ctx, &batch).Close()

@@ -59,7 +59,7 @@ func (s *session) commit(ctx context.Context, writes []write) ([]place, error) {
 			statements = append(statements, s.statement(d.Lock, lock))
 		}
 	}
-	// Reading after the commit is enough: every claim ahead committed earlier.
+	// Reading after the writes is enough: every claim ahead committed earlier.
 	snap, err := s.settle(ctx, append(statements, changes...), joined, false)
 	for i, w := range writes {
 		if !w.remove {
