@@ -35,9 +35,9 @@ func pages(t *testing.T) map[string]string {
 }
 
 // TestSnippetsCompile makes each block of Go the body of a function, in a package
-// whose imports and variables are those of testdata/prelude.go.
+// whose imports and variables are those of testdata/prelude.txt.
 func TestSnippetsCompile(t *testing.T) {
-	prelude, err := os.ReadFile("testdata/prelude.go")
+	prelude, err := os.ReadFile("testdata/prelude.txt")
 	check(t, err)
 	source, imports, found := string(prelude), "package prelude\n", 0
 	for path, text := range pages(t) {
@@ -45,7 +45,8 @@ func TestSnippetsCompile(t *testing.T) {
 			for _, pkg := range regexp.MustCompile(`"[^"]+"`).FindAllString(block[1], -1) {
 				imports += "import _ " + pkg + "\n"
 			}
-			source += fmt.Sprintf("\nfunc _() error {\n//line %s:%d\n%s\nreturn nil\n}\n", path, strings.Count(text[:strings.Index(text, block[2])], "\n")+1, block[2])
+			above, _, _ := strings.Cut(text, block[2])
+			source += fmt.Sprintf("\nfunc _() error {\n//line %s:%d\n%s\nreturn nil\n}\n", path, strings.Count(above, "\n")+1, block[2])
 			found++
 		}
 	}
@@ -64,6 +65,7 @@ func TestSnippetsCompile(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for path, text := range pages(t) {
+		text = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(text, "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)

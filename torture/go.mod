@@ -7,7 +7,7 @@ require (
 	github.com/dsync-go/dsync v0.0.0
 	github.com/redis/rueidis v1.0.80
 	go.uber.org/zap v1.28.0
-	golang.org/x/sys v0.50.0
+	golang.org/x/sys v0.51.0
 )
 
 require (

@@ -73,11 +73,12 @@ func (s *session) waitBehind(ctx context.Context, c backend.Claim, p place) (pla
 		}
 		select {
 		case resp, ok := <-events:
-			if !ok || resp.Err() != nil {
+			switch {
+			case !ok || resp.Err() != nil:
 				q, broken = nil, watchError(resp) // as after a compaction: the next call starts afresh
-			} else if blocker == "" {
+			case blocker == "":
 				q = q.without(resp.Events) // a watch on the whole queue tells all that a read would
-			} else {
+			default:
 				q = nil
 			}
 		case <-time.After(backstop):

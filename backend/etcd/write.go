@@ -33,9 +33,11 @@ func clash(a, b write) bool { return tie(a.slot) == tie(b.slot) && a.Key == b.Ke
 // was joined.
 func (s *session) commit(ctx context.Context, writes []write) ([]written, error) {
 	ctx = clientv3.WithRequireLeader(ctx)
-	if len(writes) == 1 && writes[0].remove { // the server does less for a plain request
-		resp, err := s.client.Delete(ctx, s.nameOf(writes[0].Key, writes[0].slot))
-		return []written{{removed: err == nil && resp.Deleted > 0}}, classify(err)
+	ours := func(name string) clientv3.Cmp { return clientv3.Compare(clientv3.LeaseValue(name), "=", s.lease) }
+	if w := writes[0]; len(writes) == 1 && w.remove { // the server does less if nothing is nested
+		name := s.nameOf(w.Key, w.slot)
+		resp, err := s.client.Txn(ctx).If(ours(name)).Then(clientv3.OpDelete(name)).Commit()
+		return []written{{removed: err == nil && resp.Succeeded}}, classify(err)
 	}
 	ops := make([]clientv3.Op, len(writes), 2*len(writes))
 	names := make([]string, len(writes))
@@ -43,7 +45,7 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 	for i, w := range writes {
 		names[i] = s.nameOf(w.Key, w.slot)
 		if w.remove {
-			ops[i] = clientv3.OpDelete(names[i])
+			ops[i] = clientv3.OpTxn([]clientv3.Cmp{ours(names[i])}, []clientv3.Op{clientv3.OpDelete(names[i])}, nil)
 			continue
 		}
 		// A second put of one name keeps its place, so this is idempotent.
@@ -70,7 +72,7 @@ func (s *session) commit(ctx context.Context, writes []write) ([]written, error)
 	results := make([]written, len(writes))
 	for i, w := range writes {
 		if w.remove {
-			results[i].removed = resp.Responses[i].GetResponseDeleteRange().Deleted > 0
+			results[i].removed = resp.Responses[i].GetResponseTxn().Succeeded
 		} else {
 			results[i].place = s.locate(queues[w.Key], names[i])
 		}

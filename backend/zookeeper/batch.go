@@ -34,6 +34,9 @@ func (s *session) apply(c change) ([]zk.MultiResponse, error) {
 }
 
 func (s *session) commit(_ context.Context, changes []change) ([]changed, error) {
+	if lone, ok := changes[0].ops[0].(*zk.DeleteRequest); ok && len(changes) == 1 {
+		return []changed{{err: s.conn.Delete(lone.Path, lone.Version)}}, nil
+	}
 	var ops []any
 	for _, c := range changes {
 		ops = append(ops, c.ops...)

@@ -119,10 +119,11 @@ func (s shell) read(name string) string {
 	return string(text)
 }
 
-func (s shell) queued(key string, n int) {
+// queued waits until the key "k" has n claims.
+func (s shell) queued(n int) {
 	s.Helper()
 	storetest.Eventually(s.T, "the queue to fill", func() bool {
-		out, _ := s.command("inspect", key).Output()
+		out, _ := s.command("inspect", "k").Output()
 		return bytes.Count(out, []byte("\n")) == n+1
 	})
 }

@@ -52,7 +52,7 @@ func TestCutLinkKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	s := shell{t, server.URL, t.TempDir()}
 	first := s.start("--store", "redis://"+link.Route(server.Addr), "--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
 	second := s.start("run", "k", "--", "sh", "-c", survivors)
-	s.queued("k", 2)
+	s.queued(2)
 	link.Drop()
 	if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
 		t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
@@ -66,7 +66,7 @@ func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	s := shell{t, file.URL, t.TempDir()}
 	first := s.start("--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
 	second := s.start("run", "k", "--", "sh", "-c", survivors)
-	s.queued("k", 2)
+	s.queued(2)
 	tx, err := file.DB(t).Begin()
 	storetest.Check(t, err)
 	_, err = tx.Exec("UPDATE dsync_format SET version = version")
@@ -119,7 +119,7 @@ func TestExitCodes(t *testing.T) {
 		s.start("run", "--no-wait", "k", "--", "true").exits(75, "busy")
 		s.start("run", "--wait", "300ms", "k", "--", "true").exits(75, "busy")
 		waiter := s.start("run", "k", "--", "true")
-		s.queued("k", 2)
+		s.queued(2)
 		waiter.signal(syscall.SIGTERM).exits(143, "")
 		token := strings.Fields(s.start("inspect", "k").exits(0, "").stdout.String())[11]
 		s.start("evict", "k", token).exits(0, "")
@@ -151,7 +151,7 @@ func TestElect(t *testing.T) {
 		watcher := s.start("leader", "--watch", "k").prints("\n")
 		a := s.holding("--ttl", "2s", "elect", "k", "alpha")
 		b := s.start("elect", "k", "beta", "--", "sh", "-c", "until [ -e quit ]; do sleep 0.02; done; exit 5")
-		s.queued("k", 2)
+		s.queued(2)
 		s.start("leader", "k").exits(0, "").prints("alpha\n")
 		watcher.prints("alpha\n")
 

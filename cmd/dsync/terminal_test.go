@@ -44,5 +44,5 @@ func TestTerminal(t *testing.T) {
 	holder := s.holding("run", "k")
 	s.onTerminal(`trap : INT; "$0" run k -- true; echo code $?`,
 		[2]string{"place 1 of 1, held by ", ""}, [2]string{fmt.Sprint(":", holder.Process.Pid), "\x03"}, [2]string{"code 130", ""})
-	s.queued("k", 1)
+	s.queued(1)
 }

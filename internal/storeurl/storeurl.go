@@ -25,7 +25,7 @@ type URL struct {
 func Parse(raw, defaultPort string) (URL, error) {
 	// Errors quote nothing: a password with a slash in it reads as a host.
 	malformed := fmt.Errorf("%w: write it as scheme://user:password@host:port, "+
-		"and percent-encode any of / ? # @ %% in the user name or password", backend.ErrBadURL)
+		"and percent-encode any of / ? # @ %% in the user name, the password or an option", backend.ErrBadURL)
 
 	scheme, rest, ok := strings.Cut(raw, "://")
 	if !ok {
@@ -34,14 +34,10 @@ func Parse(raw, defaultPort string) (URL, error) {
 	end := strings.IndexAny(rest+"/", "/?#")
 	start := strings.LastIndex(rest[:end], "@") + 1
 	u, err := url.Parse(scheme + "://" + rest[:start] + "host" + rest[end:])
-	if err != nil || strings.Contains(u.EscapedPath(), "@") || strings.Contains(rest, "#") {
+	if err != nil || strings.ContainsAny(rest[end:], "@#") {
 		return URL{}, malformed
 	}
-	query, err := url.ParseQuery(u.RawQuery)
-	for name := range query {
-		ok = ok && !strings.Contains(name, "@")
-	}
-	if err != nil || !ok {
+	if _, err := url.ParseQuery(u.RawQuery); err != nil {
 		return URL{}, malformed
 	}
 
