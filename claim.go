@@ -157,7 +157,7 @@ func (cl *claim) lose(why error) {
 		cl.lease.lose(why)
 		// The link may heal this instant, and removing the claim would then
 		// admit a successor before the holder has had time to stop.
-		time.AfterFunc(lossLead(cl.session.ttl), func() {
+		time.AfterFunc(lossLead(cl.session.longest), func() {
 			q.client.mu.Lock()
 			defer q.client.mu.Unlock()
 			if cl.state == lingering {

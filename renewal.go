@@ -23,6 +23,7 @@ func (c *Client) renewClaims(ctx context.Context, s *session) error {
 		refs = append(refs, cl.Ref)
 	}
 	timeout := renewalTimeout(min(s.ttl, c.ttl))
+	timeout += min(timeout, time.Duration(len(refs))*renewalCost)
 	if s.sent.IsZero() {
 		timeout = max(timeout, answerTimeout) // no lease is at stake yet
 	}
@@ -41,7 +42,7 @@ func (c *Client) renewClaims(ctx context.Context, s *session) error {
 		return backend.ErrExpired
 	}
 	c.expire() // a reply that comes after the deadline revives nothing
-	s.ttl, s.sent = renewal.TTL, sent
+	s.ttl, s.longest, s.sent = renewal.TTL, max(s.longest, renewal.TTL), sent
 	s.until = sent.Add(s.ttl - lossLead(s.ttl))
 	c.reconcile(s, renewal)
 	c.expire()

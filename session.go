@@ -13,9 +13,10 @@ import (
 // A session is a backend's session with what its renewals have established.
 type session struct {
 	backend.Session
-	ttl   time.Duration // as granted; as asked until the first renewal
-	sent  time.Time     // when the last renewal that succeeded was sent
-	until time.Time     // the deadline of a claim made now
+	ttl     time.Duration // as granted; as asked until the first renewal
+	longest time.Duration // of those granted, which can vary
+	sent    time.Time     // when the last renewal that succeeded was sent
+	until   time.Time     // the deadline of a claim made now
 }
 
 // usable reports whether new claims can be made. The caller holds c.mu.

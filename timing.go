@@ -20,6 +20,10 @@ const (
 	slowRequest = 25 * time.Millisecond
 	slowRenewal = 250 * time.Millisecond
 
+	// renewalCost is the time that each claim adds to an attempt to renew, up to as
+	// much again, for a store that renews claim by claim.
+	renewalCost = 30 * time.Microsecond
+
 	// maxInFlight bounds the enqueues, and the background removals, that one
 	// client has under way. A burst then queues up before its time limits start
 	// to run, instead of timing out together and being sent again.

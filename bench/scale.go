@@ -11,8 +11,12 @@ import (
 	"syscall"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/dsync-go/dsync"
 )
+
+var quiet = dsync.WithLogger(zap.NewNop()) // losses are counted
 
 // measureScale returns a table's row for each test, at its size and ten times that.
 func measureScale(name string, s *server) (rows []string) {
@@ -73,7 +77,7 @@ func cpu() time.Duration {
 }
 
 func heldLeases(s *server, n int) string {
-	c, prefix, leases := s.open(), rand.Text()[:10], make([]*dsync.Lease, n)
+	c, prefix, leases := s.open(quiet), rand.Text()[:10], make([]*dsync.Lease, n)
 	defer c.Close()
 	bytes, goroutines := heap(), runtime.NumGoroutine()
 	each(n, 128, func(i int) {
@@ -102,22 +106,28 @@ func waiters(s *server, clients, goroutines int) string {
 	if clients > s.maxClients {
 		return "past the server's connections"
 	}
-	holder, key := s.open(), rand.Text()[:10]
+	holder, key := s.open(quiet), rand.Text()[:10]
 	defer holder.Close()
 	l, err := dsync.NewMutex(holder.Client, key).Acquire(background)
 	must(err)
 	ctx, cancel := context.WithCancel(background)
 	defer cancel()
-	const turns = 100
+	const turns = 50
 	var running sync.WaitGroup
 	granted := make(chan time.Time, clients*goroutines)
-	for range clients {
-		c := s.open(dsync.WithHandoff(0))
-		defer c.Close()
+	all := make([]opened, clients)
+	each(clients, 8, func(i int) { all[i] = s.open(quiet, dsync.WithHandoff(0)) })
+	defer each(clients, 64, func(i int) { all[i].Close() })
+	for i, c := range all {
 		for range goroutines {
 			running.Go(func() {
 				_ = dsync.NewMutex(c.Client, key).Do(ctx, func(context.Context, *dsync.Lease) error { granted <- time.Now(); return nil })
 			})
+		}
+		for i%10 == 9 { // in tens, so that the queue is full when the clock starts
+			if claims, err := holder.Inspect(ctx, key); err == nil && len(claims) > i || l.Err() != nil {
+				break
+			}
 		}
 	}
 	time.Sleep(time.Second)
@@ -125,7 +135,10 @@ func waiters(s *server, clients, goroutines int) string {
 	time.Sleep(ttl / 4)
 	idle = cpu() - idle
 
-	must(l.Release())
+	if l.Release() != nil {
+		cancel()
+		return "the holder lost its lease"
+	}
 	gaps, last := make([]time.Duration, turns-1), <-granted
 	for i := range gaps {
 		next := <-granted
@@ -138,7 +151,7 @@ func waiters(s *server, clients, goroutines int) string {
 }
 
 func fill(s *server, n int, acquire func(*dsync.Client, string) (*dsync.Lease, error)) string {
-	c := s.open()
+	c := s.open(quiet)
 	defer c.Close()
 	timed := func(n, width int) time.Duration {
 		leases, key, began := make([]*dsync.Lease, n), rand.Text()[:10], time.Now()

@@ -82,11 +82,28 @@ func (s *session) waitBehind(ctx context.Context, c backend.Claim, p place) (pla
 				q = nil
 			}
 		case <-time.After(backstop):
-			q = nil
+			if blocker == "" || !s.stillThere(ctx, q, name, blocker) {
+				q = nil
+			}
 		case <-ctx.Done():
 			return p, ctx.Err()
 		}
 	}
+}
+
+// stillThere reports whether the named claims of q are sure to be in the store.
+// Were each waiter to read the whole queue instead, a long one would swamp it.
+func (s *session) stillThere(ctx context.Context, q *queue, names ...string) bool {
+	var same []clientv3.Cmp
+	for _, kv := range q.kvs {
+		if slices.Contains(names, string(kv.Key)) {
+			same = append(same, clientv3.Compare(clientv3.CreateRevision(string(kv.Key)), "=", kv.CreateRevision))
+		}
+	}
+	resp, err := hedged(ctx, s.Backend, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(same...).Commit()
+	})
+	return err == nil && resp.Succeeded
 }
 
 // without returns q less the claims whose deletion it has not seen yet.

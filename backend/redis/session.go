@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -18,9 +17,8 @@ type session struct {
 	cfg           backend.Config
 	queues, cells redisconn.Names
 	id            string
-	ttl           string        // in ms
-	mutexText     string        // the encoding of a mutex's claim
-	renewed       atomic.Uint64 // the greatest ID that has been renewed
+	ttl           string // in ms
+	mutexText     string // the encoding of a mutex's claim
 	inbox         inbox
 }
 
@@ -28,7 +26,6 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	s.inbox.sweep(s.cfg.TTL)
 	byKey := make(map[string][]backend.Ref, len(claims))
 	for _, ref := range claims {
-		s.renewed.Store(max(s.renewed.Load(), ref.ID))
 		byKey[ref.Key] = append(byKey[ref.Key], ref)
 	}
 	runs, asked := make([]redisconn.Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
@@ -161,9 +158,9 @@ func readState(reply rueidis.RedisMessage, err error) (claimState, error) {
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
-	// A sole claim stays one until a script looks at it, as a renewal does. If this
-	// guess is wrong, the script is next.
-	if client := s.conn.Client; r.Seq != 0 && r.Seq%2 == 0 && r.ID > s.renewed.Load() {
+	// A sole claim stays one until someone else looks at the key. If they have,
+	// the script is next.
+	if client := s.conn.Client; r.Seq != 0 && r.Seq%2 == 0 {
 		err := readFound(s.conn.Do(ctx, client, client.B().Hdel().Key(s.queues.Of(r.Key)).Field(s.field(r.ID)).Build()))
 		if !errors.Is(err, backend.ErrGone) {
 			return err

@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -20,15 +22,20 @@ var (
 
 // A child is a command in a process group of its own.
 type child struct {
-	pid      int
-	exited   chan struct{} // closed once code is set
-	code     int
-	terminal *terminal
-	dismiss  func() // ends the watchdog
+	process    *os.Process
+	pid        int
+	exited     chan struct{} // closed once code is set, and a terminated group has gone
+	code       int
+	terminated atomic.Bool // the group has been sent SIGTERM
+	terminal   *terminal
+	dismiss    func() // ends the watchdog
 }
 
 func startChild(cmd *exec.Cmd) (*child, error) {
 	c := &child{exited: make(chan struct{}), terminal: openTerminal()}
+	// A pager in dsync's own group would otherwise stop it, with the child running on.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTTIN, syscall.SIGTTOU)
+	adoptOrphans()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	dieWithParent(cmd.SysProcAttr)
 	c.terminal.offer(cmd.SysProcAttr)
@@ -37,10 +44,15 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 		runtime.LockOSThread() // Linux takes the forking thread for the parent
 		err := cmd.Start()
 		if err == nil {
-			c.pid = cmd.Process.Pid
+			c.process, c.pid = cmd.Process, cmd.Process.Pid
 		}
 		if started <- err; err == nil {
 			c.wait()
+			// A shell dies of SIGTERM at once, while the work that it started winds down.
+			for c.terminated.Load() && c.lives() {
+				time.Sleep(5 * time.Millisecond)
+			}
+			close(c.exited)
 		}
 	}()
 	if err := <-started; err != nil {
@@ -68,7 +80,6 @@ func startWatchdog(group int) (dismiss func()) {
 
 // wait also sees the child stop, which exec.Cmd's does not.
 func (c *child) wait() {
-	defer close(c.exited)
 	for wantsTerminal := false; ; {
 		flags := syscall.WUNTRACED
 		if wantsTerminal = wantsTerminal && !c.terminal.giveTo(c.pid); wantsTerminal {
@@ -95,9 +106,18 @@ func (c *child) wait() {
 	}
 }
 
-// signal reports whether the group still has a member.
-func (c *child) signal(sig syscall.Signal) bool {
-	return !errors.Is(syscall.Kill(-c.pid, sig), syscall.ESRCH)
+// lives reports whether the group still has a member, once its leader has been
+// waited for.
+func (c *child) lives() bool {
+	_, _ = syscall.Wait4(-c.pid, nil, syscall.WNOHANG, nil) // a zombie would count
+	return syscall.Kill(-c.pid, 0) == nil
+}
+
+func (c *child) signal(sig syscall.Signal) {
+	if sig == syscall.SIGTERM {
+		c.terminated.Store(true)
+	}
+	_ = syscall.Kill(-c.pid, sig) // fails if the group has gone
 }
 
 func (c *child) forward(sig syscall.Signal) {
@@ -110,19 +130,22 @@ func (c *child) forward(sig syscall.Signal) {
 func (c *child) stop(grace time.Duration) {
 	c.signal(syscall.SIGTERM)
 	c.signal(syscall.SIGCONT)
-	for end := time.Now().Add(grace); c.signal(0) && time.Now().Before(end); {
-		time.Sleep(5 * time.Millisecond)
-	}
-	c.signal(syscall.SIGKILL)
 	select {
 	case <-c.exited:
-	default:
-		_ = syscall.Kill(c.pid, syscall.SIGKILL) // it may have left its group
-		<-c.exited
+		c.signal(syscall.SIGKILL) // the leader may have exited before the loss
+		return
+	case <-time.After(grace):
+	}
+	c.signal(syscall.SIGKILL)
+	_ = c.process.Kill() // it may have left its group
+	select {
+	case <-c.exited:
+	case <-time.After(3 * grace): // by now the lock passes on whatever dsync does
 	}
 }
 
 func (c *child) close() {
 	c.dismiss()
 	c.terminal.close()
+	signal.Reset(syscall.SIGTTIN, syscall.SIGTTOU)
 }

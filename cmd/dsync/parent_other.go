@@ -6,3 +6,6 @@ import "syscall"
 
 // dieWithParent leaves it to the watchdog.
 func dieWithParent(*syscall.SysProcAttr) {}
+
+// adoptOrphans leaves them to init.
+func adoptOrphans() {}

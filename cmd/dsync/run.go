@@ -24,7 +24,7 @@ func (a *app) run() *cobra.Command {
 
 The command gets DSYNC_KEY and DSYNC_TOKEN, the standard streams, and the signals
 sent to dsync. If the lock is lost, its process group gets SIGTERM, and SIGKILL a
-tenth of the TTL later: before anyone else can have the lock. Ctrl-Z is ignored,
+twentieth of the TTL later: before anyone else can have the lock. Ctrl-Z is ignored,
 since a suspended holder would lose the lock.`,
 		Example: `  dsync run deploy -- ./deploy.sh production
   dsync run --size 3 --wait 10m builds -- make

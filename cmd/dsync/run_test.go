@@ -79,6 +79,28 @@ func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	first.exits(76, "lost")
 }
 
+func TestLockIsHeldWhileATerminatedGroupWindsDown(t *testing.T) {
+	s := shell{t, testserver.SQLite(t).URL, t.TempDir()}
+	const worker = `trap 'sleep 0.7; echo flushed >log; exit' TERM; echo ready; while :; do sleep 0.05; done`
+	first := s.start("run", "k", "--", "sh", "-c", `sh -c "$0" 2>/dev/null; true`, worker).prints("ready")
+	second := s.start("run", "k", "--", "cat", "log")
+	s.queued(2)
+	first.signal(syscall.SIGTERM).exits(143, "")
+	second.exits(0, "")
+}
+
+func TestTerminalStopSignalsDoNotStopRenewal(t *testing.T) {
+	s := shell{t, testserver.Redis(t).URL, t.TempDir()}
+	p := &process{Cmd: s.command("run", "k", "--", "sh", "-c", "echo ready; exec sleep 100"), t: t}
+	p.Stdout, p.SysProcAttr = &p.stdout, &syscall.SysProcAttr{Setpgid: true} // an orphaned group would be spared
+	var err error
+	p.exited, err = testserver.Spawn(p.Cmd)
+	storetest.Check(t, err)
+	p.prints("ready").signal(syscall.SIGTSTP).signal(syscall.SIGTTIN).signal(syscall.SIGTTOU)
+	s.queued(1)
+	p.signal(syscall.SIGTERM).exits(143, "")
+}
+
 func TestGroupDiesWithDsync(t *testing.T) {
 	s := shell{t, testserver.SQLite(t).URL, t.TempDir()}
 	s.start("run", "k", "--", "sh", "-c", stubborn).prints("ready").signal(os.Kill)

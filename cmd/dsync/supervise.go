@@ -54,7 +54,7 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		case <-l.Context().Done():
 		}
 		if lost = l.Err(); lost != nil {
-			child.stop(info.TTL / 10) // half of the time before a successor can be granted
+			child.stop(info.TTL / 20) // half of the promised lead
 			return lost
 		}
 		if child.code != 0 {

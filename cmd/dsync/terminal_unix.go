@@ -57,8 +57,7 @@ func (t *terminal) close() {
 	}
 	defer t.Close()
 	if own, err := unix.Getpgid(0); t.lent && err == nil {
-		signal.Ignore(syscall.SIGTTOU) // which asking from the background would bring
-		defer signal.Reset(syscall.SIGTTOU)
+		signal.Ignore(syscall.SIGTTOU)                                // which asking from the background would bring
 		_ = unix.IoctlSetPointerInt(int(t.Fd()), unix.TIOCSPGRP, own) // fails if it has hung up
 	}
 }

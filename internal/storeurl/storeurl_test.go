@@ -14,7 +14,7 @@ func TestHostsAndPath(t *testing.T) {
 		"x://":                     "localhost:9 ",
 		"x://a/":                   "a:9 ",
 		"x://a:1,b, [::1]:2,/p/?q": "a:1,b:9,[::1]:2 /p",
-		"x://u:p@ss@a?user=a@b":    "a:9 ",
+		"x://u:p@ss@a?user=a%40b":  "a:9 ",
 	} {
 		u, err := storeurl.Parse(raw, "9")
 		if err != nil {

@@ -8,8 +8,8 @@
 --            " <due> <keep> <first> <next> <high> <low>" and a " <limit>=<count>"
 --            for each limit among the granted claims
 --   c:<id>   "<seq> <expiry> <place> <weight> <limit> <candidate> <owner's length> <owner><value>"
---   s:<id>   the same for a sole claim: one that found the queue empty and that no
---            script has looked at since, so that deleting the field releases it
+--   s:<id>   the same for a sole claim: one that found the queue empty and that
+--            has only been renewed since, so that deleting the field releases it
 --   w:<n>    the id of the waiter at place n
 --
 -- An id is <session>.<number>. last is the greatest sequence number given out.

@@ -9,6 +9,20 @@
 -- lets it begin by deleting. Renewal needs no more memory, so let it through.
 redis.call('HDEL', KEYS[1], '')
 
+-- A sole claim stays one, which takes half the calls.
+local sole = #ARGV == 3 and redis.call('HGET', KEYS[1], ARGV[3])
+if sole then
+  local clock = redis.call('TIME')
+  local ms = clock[1] * 1000 + math.floor(clock[2] / 1000)
+  local seq, expiry, rest = string.match(sole, '^(%d+) (%d+) (.*)$')
+  if seq and expiry + 0 > ms then
+    expiry = math.max(expiry + 0, ms + ARGV[2])
+    redis.call('HSET', KEYS[1], ARGV[3], string.format('%s %d ', seq, expiry) .. rest)
+    redis.call('PEXPIREAT', KEYS[1], string.format('%d', math.max(expiry, seq / 1000 + ARGV[2])))
+    return {seq + 0}
+  end
+end
+
 -- include queue.lua
 
 local found = {}
