@@ -67,13 +67,17 @@ func startRedis(h *host) *server {
 			}}
 		}},
 		{name: "rueidislock", role: peer, requests: requests, connect: func(w workload) client {
-			// NoLoopTracking is faster, but stalls goroutines that share a key.
-			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, KeyValidity: ttl, NoLoopTracking: w.goroutines == 1 || w.ownKeys})
+			// NoLoopTracking is faster, but can leave the waiters for a key asleep for good.
+			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, KeyValidity: ttl, NoLoopTracking: w.ownKeys})
 			must(err)
 			return client{close: locks.Close, lock: func(key string) lock {
 				var release context.CancelFunc
 				unlock := func() error { release(); return nil }
 				return func() (_ func() error, err error) {
+					if !w.ownKeys {
+						release, err = untilWoken(locks, key)
+						return unlock, err
+					}
 					_, release, err = locks.WithContext(background, key)
 					return unlock, err
 				}
@@ -90,4 +94,19 @@ func startRedis(h *host) *server {
 			}}
 		}},
 	}}
+}
+
+// untilWoken asks again every two seconds, in case a wake-up was missed.
+func untilWoken(locks rueidislock.Locker, key string) (release func(), _ error) {
+	for {
+		ctx, cancel := context.WithCancel(background)
+		asleep := time.AfterFunc(2*time.Second, cancel)
+		_, release, err := locks.WithContext(ctx, key)
+		if asleep.Stop() {
+			return func() { release(); cancel() }, err
+		}
+		if err == nil {
+			release()
+		}
+	}
 }

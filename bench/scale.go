@@ -42,7 +42,11 @@ func measureScale(name string, s *server) (rows []string) {
 		if !wanted(2, test.name) {
 			continue
 		}
-		rows = append(rows, fmt.Sprintf("| %s | %s | %s | %s |\n", name, test.name, test.measure(s, test.size), test.measure(s, 10*test.size)))
+		plain, tenfold := test.measure(s, test.size), "not run"
+		if !s.slow {
+			tenfold = test.measure(s, 10*test.size)
+		}
+		rows = append(rows, fmt.Sprintf("| %s | %s | %s | %s |\n", name, test.name, plain, tenfold))
 		fmt.Print(rows[len(rows)-1])
 	}
 	return rows
