@@ -218,7 +218,7 @@ func (w *worker) report(h *Hold) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.out.Encode(h); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 

@@ -3,6 +3,7 @@ package zookeeper
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/go-zookeeper/zk"
 )
@@ -55,4 +56,27 @@ func (s *session) commit(_ context.Context, changes []change) ([]changed, error)
 		outcomes[i].results, results = results[:n], results[n:]
 	}
 	return outcomes, err
+}
+
+// A listing is the outcome of reading a queue. Callers share it, and only read it.
+type listing struct {
+	queue []child
+	err   error
+}
+
+// listOnce reads each of the queues once, however many ask for it. Each has asked
+// before the read begins, so it shows all that they had done by then.
+func (s *session) listOnce(_ context.Context, paths []string) ([]listing, error) {
+	distinct := slices.Compact(slices.Sorted(slices.Values(paths)))
+	read := make([]listing, len(distinct))
+	err := each(s.life, len(distinct), func(i int) error {
+		read[i].queue, read[i].err = s.children(distinct[i])
+		return nil
+	})
+	listings := make([]listing, len(paths))
+	for i, path := range paths {
+		j, _ := slices.BinarySearch(distinct, path)
+		listings[i] = read[j]
+	}
+	return listings, err
 }

@@ -1,6 +1,7 @@
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,10 +82,11 @@ func (s *session) restartCounter(n node) error {
 // but if it shows n it has seen all that came before, so a grant is never early.
 func (s *session) standing(n node) (standing, error) {
 	dir, name := path.Split(n.path)
-	queue, err := s.children(dir[:len(dir)-1])
-	if err != nil {
+	read, err := s.listings.Do(s.life, dir[:len(dir)-1])
+	if err = cmp.Or(err, read.err); err != nil {
 		return standing{}, err
 	}
+	queue := read.queue
 	i := slices.IndexFunc(queue, func(c child) bool { return c.name == name })
 	if i < 0 {
 		s.forget(n)

@@ -25,8 +25,9 @@ type session struct {
 	owner string
 	ttl   time.Duration // asked for
 
-	changes batch.Batcher[change, changed]
-	tasks   tasks.Group
+	changes  batch.Batcher[change, changed]
+	listings batch.Batcher[string, listing]
+	tasks    tasks.Group
 
 	mu      sync.Mutex               // guards the maps
 	nodes   map[uint64]node          // by claim ID: every node that the session may have
@@ -52,6 +53,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 		nodes: make(map[uint64]node), busy: make(map[uint64]chan struct{}), written: make(map[string]int64),
 	}
 	s.changes = batch.Batcher[change, changed]{Width: 2, Size: maxChanges, Clash: clash, Run: s.commit, Life: l.life, Tasks: &s.tasks}
+	s.listings = batch.Batcher[string, listing]{Width: 2, Size: 256, Run: s.listOnce, Life: l.life, Tasks: &s.tasks}
 	if err := s.do(ctx, s.enter); err != nil {
 		s.Close()
 		return nil, err
