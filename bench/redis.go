@@ -72,7 +72,7 @@ func startRedis(h *host) *server {
 			must(err)
 			return client{close: locks.Close, lock: func(key string) lock {
 				var release context.CancelFunc
-				unlock := func() error { release(); return nil }
+				unlock := func() error { release(); return nil } //nolint:unparam // a lock's signature
 				return func() (_ func() error, err error) {
 					if !w.ownKeys {
 						release, err = untilWoken(locks, key)
