@@ -14,6 +14,10 @@ var (
 	mariadbInstall = program{name: "mariadb-install-db", debian: "mariadb-server", env: "DSYNC_MARIADB_INSTALL_DB"}
 )
 
+func init() {
+	_ = mysql.SetLogger(&mysql.NopLogger{}) // it reports each connection that a test breaks
+}
+
 // MySQL starts a MariaDB server. Extra arguments come last on its command line.
 // DSYNC_MYSQLD names an executable to run in its place, such as MySQL's mysqld.
 func MySQL(t T, extraArgs ...string) *Database {
@@ -35,7 +39,6 @@ GRANT ALL ON *.* TO admin WITH GRANT OPTION;
 	args := append(append(common, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(port), "--socket="+filepath.Join(dir, "socket"),
 		"--skip-name-resolve", "--max-connections=800", "--init-file="+setup), extraArgs...)
 
-	_ = mysql.SetLogger(&mysql.NopLogger{}) // it reports each connection that a test breaks
 	addr := loopback(port)
 	d := &Database{
 		Server: &Server{
