@@ -53,11 +53,15 @@ func NewHook(traces trace.TracerProvider, metrics metric.MeterProvider) (dsync.H
 	in.held, errs[3] = m.Int64UpDownCounter("dsync.held", metric.WithDescription("Leases that are held."))
 	in.lost, errs[4] = m.Int64Counter("dsync.lost", metric.WithDescription("Leases that were lost."))
 	in.failures, errs[5] = m.Int64Counter("dsync.renewal.failures", metric.WithDescription("Failed attempts to renew a session."))
+	if err := errors.Join(errs[:]...); err != nil {
+		return dsync.Hook{}, err
+	}
+	in.failures.Add(context.Background(), 0) // so that an alert has a series before the first failure
 	return dsync.Hook{
 		Wait:          in.wait,
 		Hold:          in.hold,
 		RenewalFailed: func(error) { in.failures.Add(context.Background(), 1) },
-	}, errors.Join(errs[:]...)
+	}, nil
 }
 
 // start begins a span, and returns the attributes that suit metrics too.

@@ -80,9 +80,10 @@ func TestMetricsAndSpans(t *testing.T) {
 		expect("dsync.held{L,P} 0", "dsync.lost{L,P} 1")
 		m.Unlock()
 		expect("dsync.held{L,P} 0", "dsync.lost{L,P} 1")
+		expect("dsync.renewal.failures{} 0")
 		store.Down()
 		time.Sleep(5 * time.Second)
-		if !slices.ContainsFunc(collect(t, reader), func(line string) bool { return strings.HasPrefix(line, "dsync.renewal.failures{} ") }) {
+		if slices.Contains(collect(t, reader), "dsync.renewal.failures{} 0") {
 			t.Error("no renewal failure was counted")
 		}
 
