@@ -41,7 +41,8 @@ func main() {
 	}
 }
 GO
-	go get "$module/backend/sqlite@$1" 2>&1 | grep -v downloading
+	go get "$module@$1" 2>&1 | grep -v downloading
+	go mod tidy 2>&1 | grep -v downloading || true
 	go run .
 	go install "$module/cmd/dsync@$1" 2>&1 | grep -v downloading || true
 	"$GOBIN/dsync" --store "sqlite://$work/locks.db" run k -- "$GOBIN/dsync" --version
