@@ -6,8 +6,6 @@ APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 ETCD37_VERSION := 3.7.4
 ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
-# The race detector slows SQLite's translated C tenfold, and has nothing to find there.
-RACE := -race -gcflags=modernc.org/...=-race=false
 DURATION := 5m
 SEED := $(shell date +%s)
 
@@ -16,7 +14,7 @@ SEED := $(shell date +%s)
 # One package at a time, because tests of timing need the cores to themselves.
 test: packages lint check-api
 	@set -ex; for m in $(MODULES); do \
-		DSYNC_REQUIRE_SERVERS=1 go -C $$m test $(RACE) -count=1 -p 1 ./...; \
+		DSYNC_REQUIRE_SERVERS=1 go -C $$m test -race -count=1 -p 1 ./...; \
 	done
 
 # Every deployment for DURATION, two at a time. RUN=etcd picks one.
