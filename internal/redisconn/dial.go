@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -35,6 +36,9 @@ func Options(u storeurl.URL, host string, own ...string) (opt rueidis.ClientOpti
 		plain.Scheme = "rediss"
 	}
 	if opt, err = rueidis.ParseURL(plain.String()); err != nil {
+		if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
+			err = errors.New("the host is malformed")
+		}
 		return opt, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
 	}
 	if opt.TLSConfig != nil {
