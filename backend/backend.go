@@ -48,8 +48,9 @@ type Session interface {
 	// Renew keeps the session and its claims alive, and reports which claims
 	// it has. claims lists every claim that may be in the store, for stores
 	// that have no sessions of their own; it includes some that have not
-	// arrived or have left, and Renew never creates one. Calls to Renew do not
-	// overlap, and the first comes before any Enqueue.
+	// arrived or have left. Renew never creates one, and never removes one that
+	// arrives meanwhile. Calls to Renew do not overlap, and the first comes
+	// before any Enqueue.
 	Renew(ctx context.Context, claims []Ref) (Renewal, error)
 
 	// Enqueue puts c at the tail of its key's queue, and returns its sequence

@@ -19,6 +19,7 @@ var sessionTests = suite{quick: []test{
 	waitEndsWithItsContext,
 	renewReportsLiveClaimsAndCreatesNone,
 	renewReportsTheSeqOfALateClaim,
+	renewSparesAClaimThatArrivesMeanwhile,
 	watchAnnouncesCandidates,
 	describeNamesTheStore,
 }}
@@ -229,6 +230,22 @@ func renewReportsTheSeqOfALateClaim(e *env) {
 	if !slices.Equal(live, []backend.Ref{c.Ref}) {
 		e.Fatalf("the live claims are %+v, want %+v", live, c.Ref)
 	}
+}
+
+// A client names a claim to Renew from the moment that it makes it.
+func renewSparesAClaimThatArrivesMeanwhile(e *env) {
+	const oneWay = 25 * time.Millisecond
+	s := e.session()
+	claims := []backend.Claim{s.enqueue(shared(1), true)} // so that renewals have work to do first
+	s.path.link().Delay(oneWay)
+	for step := range 4 {
+		c := shared(uint64(2 + step))
+		renewed := spawn(func() error { return errOf(s.Renew(e.ctx, []backend.Ref{claims[0].Ref, c.Ref})) })
+		time.Sleep(oneWay/5 + time.Duration(step)*oneWay)
+		claims = append(claims, s.enqueue(c, true))
+		e.ok(receive(e, "the renewal", renewed))
+	}
+	s.has(claims...)
 }
 
 func watchAnnouncesCandidates(e *env) {

@@ -21,8 +21,8 @@ const (
 	backstop = 200 * time.Millisecond
 )
 
-// A claim is the session's record of one that waits or is granted. Its attempts
-// are numbered, so that a late request of one cannot affect the next.
+// A claim is the session's record of one that waits or is granted. The session
+// numbers all attempts, so that a late request cannot affect one begun after it.
 type claim struct {
 	key, field, body string
 	order            lanes
@@ -93,7 +93,8 @@ func (s *session) try(ctx context.Context, cl *claim) (int64, error) {
 	s.mu.Lock()
 	seq := cl.seq
 	if seq == 0 {
-		cl.attempt++
+		s.attempts++
+		cl.attempt = s.attempts
 	}
 	attempt := itoa(cl.attempt)
 	s.mu.Unlock()
@@ -150,14 +151,14 @@ func (s *session) grant(cl *claim, seq, renewals int64) bool {
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 	s.mu.Lock()
-	cl := s.claims[r.ID]
+	cl, latest := s.claims[r.ID], itoa(s.attempts)
 	var order lanes
 	waiting := false
 	if cl != nil {
 		order, waiting, cl.seq = cl.order, cl.seq == 0, 0 // so that Renew no longer spreads it
 	}
 	s.mu.Unlock()
-	answers, yes, err := s.tally(ctx, order, withdrawScript, r.Key, s.field(r.ID), everyAttempt)
+	answers, yes, err := s.tally(ctx, order, withdrawScript, r.Key, s.field(r.ID), latest)
 	if err != nil {
 		return err
 	}

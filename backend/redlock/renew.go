@@ -28,13 +28,15 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 	// This allows for the servers' clocks running fast.
 	renewal := backend.Renewal{TTL: s.cfg.TTL - s.cfg.TTL/100 - 2*time.Millisecond}
 	var grants []grant
-	var strays []backend.Ref // given up, but a vote for them may have landed late
+	var strays []redisconn.Run
 	s.mu.Lock()
 	s.renewals.Add(1)
 	for _, ref := range claims {
 		switch cl := s.claims[ref.ID]; {
 		case cl == nil:
-			strays = append(strays, ref)
+			// It has left, and a vote for it may have landed late; or it is about to
+			// arrive, and must keep the votes that it will win.
+			strays = append(strays, redisconn.Run{Key: s.names.Of(ref.Key), Args: []string{s.field(ref.ID), itoa(s.attempts)}})
 		case cl.seq == 0:
 			renewal.Live = append(renewal.Live, backend.Ref{Key: ref.Key, ID: ref.ID})
 		default:
@@ -86,7 +88,7 @@ func count(reports []report, i int) (kept int, missing []*redisconn.Conn) {
 	return kept, missing
 }
 
-func (s *session) renewOn(ctx context.Context, server *redisconn.Conn, grants []grant, strays []backend.Ref) (report, error) {
+func (s *session) renewOn(ctx context.Context, server *redisconn.Conn, grants []grant, strays []redisconn.Run) (report, error) {
 	s.mu.Lock()
 	debts := slices.DeleteFunc(s.debts[server], func(d debt) bool { return time.Since(d.since) > s.cfg.TTL })
 	delete(s.debts, server)
@@ -104,9 +106,7 @@ func (s *session) renewOn(ctx context.Context, server *redisconn.Conn, grants []
 	for _, d := range debts {
 		withdrawals = append(withdrawals, d.Run)
 	}
-	for _, ref := range strays {
-		withdrawals = append(withdrawals, redisconn.Run{Key: s.names.Of(ref.Key), Args: []string{s.field(ref.ID), everyAttempt}})
-	}
+	withdrawals = append(withdrawals, strays...)
 	err := errors.Join(server.EvalAll(ctx, renewScript, runs), server.EvalAll(ctx, withdrawScript, withdrawals))
 	for i, d := range debts {
 		if withdrawals[i].Err != nil {

@@ -30,10 +30,7 @@ var (
 	listScript     = redisconn.Load(luaFiles, "list")
 )
 
-const (
-	pingKey      = "dsync.ping"
-	everyAttempt = "9007199254740992"
-)
+const pingKey = "dsync.ping"
 
 type session struct {
 	*Backend
@@ -49,6 +46,7 @@ type session struct {
 	renewals  atomic.Int64 // begun so far; changed under mu
 
 	mu        sync.Mutex // guards the rest
+	attempts  int64      // made so far, by all claims
 	claims    map[uint64]*claim
 	debts     map[*redisconn.Conn][]debt
 	listeners map[string]map[*func()]struct{} // by the name of a key's hash
