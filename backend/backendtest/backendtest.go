@@ -41,7 +41,7 @@ type Network interface {
 // A Store describes the store under test.
 type Store struct {
 	// Connect returns a backend for one client, always of the same store. It is
-	// called concurrently, and about 150 clients may be open at once. The suite
+	// called concurrently, and about 60 clients may be open at once. The suite
 	// closes the backend, before any clean-up that Connect registers with t.
 	//
 	// Either all of the backend's traffic goes through n or none does. If none
@@ -90,6 +90,7 @@ type suite struct {
 	quick []test // a few requests each
 	heavy []test // as many requests as the machine can make
 	timed []test // mostly waiting
+	alone []test // mostly waiting, for several clients that all reconnect at once
 }
 
 // Run tests the store. It checks that no goroutine is left behind, so start
@@ -115,6 +116,7 @@ func Run(t *testing.T, s Store) {
 		all.quick = slices.Concat(all.quick, part.quick)
 		all.heavy = slices.Concat(all.heavy, part.heavy)
 		all.timed = slices.Concat(all.timed, part.timed)
+		all.alone = slices.Concat(all.alone, part.alone)
 	}
 
 	var running sync.WaitGroup
@@ -137,6 +139,7 @@ func Run(t *testing.T, s Store) {
 	}
 	phase(all.quick, 12, longTTL, 0)
 	phase(all.heavy, 3, longTTL, 0)
-	// Hundreds of clients connecting at once would be a heavy test too.
-	phase(all.timed, len(all.timed), shortTTL, 250*time.Millisecond)
+	// Connecting is heavy too, where the server starts a process for it.
+	phase(all.timed, 6, shortTTL, 250*time.Millisecond)
+	phase(all.alone, 1, shortTTL, 0)
 }

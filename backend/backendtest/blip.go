@@ -7,12 +7,10 @@ import (
 	"github.com/dsync-go/dsync"
 )
 
-var blipTests = suite{timed: []test{
-	blipLosesNoLeaseAndNoPlace,
-	failedRenewalLosesNothing,
-	slowLinkLosesNothing,
-	releaseDuringTheWaitersBlipIsNoticed,
-}}
+var blipTests = suite{
+	timed: []test{failedRenewalLosesNothing, slowLinkLosesNothing, releaseDuringTheWaitersBlipIsNoticed},
+	alone: []test{blipLosesNoLeaseAndNoPlace},
+}
 
 // blipTTL is the shortest TTL with which a blip is promised to do no harm.
 const blipTTL = 5 * time.Second

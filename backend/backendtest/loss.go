@@ -9,16 +9,17 @@ import (
 	"github.com/dsync-go/dsync"
 )
 
-var lossTests = suite{timed: []test{
-	droppedHolderIsToldFirstAtEveryPhase,
-	holderIsToldFirstThoughItsLinkHealsJustThen,
-	deadlineRunsFromWhenTheRenewalWasSent,
-	deadlineFollowsAShorterGrantedTTL,
-	deadlineFollowsALongerGrantedTTL,
-	lostLeaseStaysLost,
-	expiredClaimNeverWins,
-	blockedOnLostDoesNotHoldUpRenewal,
-}}
+var lossTests = suite{
+	timed: []test{
+		deadlineRunsFromWhenTheRenewalWasSent,
+		deadlineFollowsAShorterGrantedTTL,
+		deadlineFollowsALongerGrantedTTL,
+		lostLeaseStaysLost,
+		expiredClaimNeverWins,
+		blockedOnLostDoesNotHoldUpRenewal,
+	},
+	alone: []test{droppedHolderIsToldFirstAtEveryPhase, holderIsToldFirstThoughItsLinkHealsJustThen},
+}
 
 // ending yields the time at which l's context ends.
 func ending(l *dsync.Lease, then func()) <-chan time.Time {
