@@ -141,12 +141,3 @@ func (q *queue) gaveUp(reason error) error {
 	}
 	return waitError(q.key, reason, trouble)
 }
-
-// do runs fn under a lease of shape s.
-func (t *target) do(ctx context.Context, s shape, fn func(context.Context, *Lease) error) error {
-	l, err := t.acquire(ctx, s)
-	if err != nil {
-		return err
-	}
-	return joinErrors(l.run(fn))
-}

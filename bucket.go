@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A bucket is a client's own queue for the slots of one key. One goroutine
@@ -52,7 +53,7 @@ func (c *Client) joinBucket(key string, tk *ticket) (*bucket, error) {
 		c.buckets[key] = b
 		c.spawn(b.serve)
 	} else if tk.try || !tk.latest.IsZero() || !tk.deadline.IsZero() {
-		nudge(b.wake) // it may be owed a prompt refusal
+		tasks.Nudge(b.wake) // it may be owed a prompt refusal
 	}
 	b.tickets = append(b.tickets, tk)
 	return b, nil

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"sync"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // An Election chooses one leader among the candidates for a key: the one that
@@ -134,7 +136,7 @@ func (e *Election) watch(ctx context.Context) (changed <-chan struct{}, stop fun
 			defer running.Done()
 			for retry := newBackoff(c.ttl); ctx.Err() == nil; retry.wait(ctx) {
 				if s, err := c.awaitSession(ctx); err == nil {
-					_ = s.Watch(ctx, e.key, func() { nudge(events) }) // the observer's own reads report outages
+					_ = s.Watch(ctx, e.key, func() { tasks.Nudge(events) }) // the observer's own reads report outages
 				}
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A session is a backend's session with what its renewals have established.
@@ -149,7 +150,7 @@ func (c *Client) dropSession(s *session) {
 		cl.forget()
 	}
 	c.spawn(s.Close)
-	nudge(c.reopen)
+	tasks.Nudge(c.reopen)
 }
 
 // awaitSession returns the session, waiting for one if need be.

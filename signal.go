@@ -21,14 +21,6 @@ func (s *signal) fire() {
 	}
 }
 
-// nudge leaves a wake-up in a channel with room for one.
-func nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 // awaitAll waits until all the channels are closed, or ctx ends.
 func awaitAll(ctx context.Context, events []<-chan struct{}) {
 	for _, event := range events {

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const (
@@ -60,11 +62,7 @@ func newBackoff(ttl time.Duration) backoff {
 func (b *backoff) wait(ctx context.Context) bool {
 	d := b.next/2 + rand.N(b.next/2+1)
 	b.next = min(2*b.next, b.most)
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return tasks.Sleep(ctx, d)
 }
 
 // patience hands out contexts that end in answerTimeout or a little more.

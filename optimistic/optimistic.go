@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A Dialect is a kind of database.
@@ -60,10 +61,7 @@ func (t Table[K]) Update(ctx context.Context, key K, columns Columns, change fun
 		if done {
 			return nil
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done(): // the next attempt reports it
-		}
+		tasks.Sleep(ctx, rand.N(pause)) // if ctx ends, the next attempt reports it
 	}
 }
 

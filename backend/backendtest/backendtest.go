@@ -109,7 +109,7 @@ func Run(t *testing.T, s Store) {
 
 	var all suite
 	for _, part := range []suite{
-		sessionTests, expiryTests, modelTests, exclusionTests, lossTests, blipTests, fencingTests,
+		sessionTests, renewalTests, expiryTests, modelTests, exclusionTests, lossTests, blipTests, fencingTests,
 		orphanTests, fairnessTests, contextTests, releaseTests, doTests, syncTests, electionTests,
 		shutdownTests, evictTests, keyTests, cellTests, rateTests, onceTests, multiTests,
 	} {

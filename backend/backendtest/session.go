@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 var sessionTests = suite{quick: []test{
@@ -17,9 +18,6 @@ var sessionTests = suite{quick: []test{
 	waitSeesAnEarlierGrant,
 	waitNeverGrantsAClaimThatLeft,
 	waitEndsWithItsContext,
-	renewReportsLiveClaimsAndCreatesNone,
-	renewReportsTheSeqOfALateClaim,
-	renewSparesAClaimThatArrivesMeanwhile,
 	watchAnnouncesCandidates,
 	describeNamesTheStore,
 }}
@@ -192,74 +190,13 @@ func waitEndsWithItsContext(e *env) {
 	}
 }
 
-func renewReportsLiveClaimsAndCreatesNone(e *env) {
-	a, b := e.session(), e.session()
-	kept, removed, evicted := a.enqueue(shared(1), true), a.enqueue(shared(2), true), a.enqueue(shared(3), true)
-	e.ok(a.Remove(e.ctx, removed.Ref))
-	e.ok(b.Evict(e.ctx, key, evicted.Seq))
-	live := a.renew(kept.Ref, removed.Ref, evicted.Ref, shared(4).Ref, backend.Ref{Key: "other", ID: 5})
-	if len(live) != 1 || live[0].Key != key || live[0].ID != kept.ID || live[0].Seq != 0 && live[0].Seq != kept.Seq {
-		e.Fatalf("the live claims are %+v, want only %+v", live, kept.Ref)
-	}
-	b.has(kept)
-}
-
-// The client must be able to tell a claim from its namesake that landed late.
-func renewReportsTheSeqOfALateClaim(e *env) {
-	s := e.session()
-	if !s.path.network.used.Load() {
-		e.Skip("the store is reached without a network")
-	}
-	s.path.link().LoseReplies()
-	if _, _, err := s.Enqueue(e.timeout(moment), exclusive(1)); err == nil {
-		e.Fatal("Enqueue succeeded without a reply: some traffic bypasses the Network")
-	}
-	s.path.heal()
-	c := exclusive(1)
-	e.await("the store to answer", func() bool {
-		var err error
-		c.Seq, _, err = s.Enqueue(e.timeout(giveUp), exclusive(1))
-		return err == nil
-	})
-	var live []backend.Ref
-	e.await("a renewal", func() bool {
-		r, err := s.Renew(e.timeout(giveUp), []backend.Ref{exclusive(1).Ref})
-		live = r.Live
-		return err == nil && len(r.Unsure) == 0
-	})
-	if !slices.Equal(live, []backend.Ref{c.Ref}) {
-		e.Fatalf("the live claims are %+v, want %+v", live, c.Ref)
-	}
-}
-
-// A client names a claim to Renew from the moment that it makes it.
-func renewSparesAClaimThatArrivesMeanwhile(e *env) {
-	const oneWay = 25 * time.Millisecond
-	s := e.session()
-	claims := []backend.Claim{s.enqueue(shared(1), true)} // so that renewals have work to do first
-	s.path.link().Delay(oneWay)
-	for step := range 4 {
-		c := shared(uint64(2 + step))
-		renewed := spawn(func() error { return errOf(s.Renew(e.ctx, []backend.Ref{claims[0].Ref, c.Ref})) })
-		time.Sleep(oneWay/5 + time.Duration(step)*oneWay)
-		claims = append(claims, s.enqueue(c, true))
-		e.ok(receive(e, "the renewal", renewed))
-	}
-	s.has(claims...)
-}
-
 func watchAnnouncesCandidates(e *env) {
 	a, b := e.session(), e.session()
 	ctx, cancel := context.WithCancel(e.ctx)
 	defer cancel()
 	changed := make(chan struct{}, 1)
 	ended := spawn(func() error {
-		return b.Watch(ctx, key, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		return b.Watch(ctx, key, func() { tasks.Nudge(changed) })
 	})
 	const what = "Watch to announce a change"
 	receive(e, what, changed)

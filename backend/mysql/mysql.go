@@ -39,7 +39,6 @@ func Schema() string { return schema }
 // A Backend keeps queues in MySQL or MariaDB.
 type Backend struct {
 	runner sqlstore.Runner
-	owned  bool
 	store  *sqlstore.Store
 }
 
@@ -82,12 +81,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 }
 
 // Close frees the backend's prepared statements.
-func (b *Backend) Close() error {
-	if b.owned {
-		return b.runner.DB.Close()
-	}
-	return b.runner.Close()
-}
+func (b *Backend) Close() error { return b.runner.Close() }
 
 // classify leaves deadlocks and lock timeouts unmarked, for the core to retry.
 func classify(err error) error {

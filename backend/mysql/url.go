@@ -48,9 +48,5 @@ func open(_ context.Context, url string) (backend.Backend, error) {
 		return nil, fmt.Errorf("%w: %w", backend.ErrBadURL, err)
 	}
 	db := sql.OpenDB(connector)
-	db.SetMaxOpenConns(sqlstore.PoolSize)
-	db.SetMaxIdleConns(sqlstore.PoolSize)
-	b := New(db)
-	b.owned = true
-	return b, nil
+	return sqlstore.Own(db, New), nil
 }

@@ -32,7 +32,6 @@ func Schema() string { return schema }
 // A Backend keeps queues in PostgreSQL.
 type Backend struct {
 	db    *sql.DB
-	owned bool
 	store *sqlstore.Store
 }
 
@@ -83,10 +82,5 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	return b.store.Open(ctx, cfg)
 }
 
-// Close implements [backend.Backend].
-func (b *Backend) Close() error {
-	if !b.owned {
-		return nil
-	}
-	return b.db.Close()
-}
+// Close does nothing: the pool is the caller's.
+func (b *Backend) Close() error { return nil }

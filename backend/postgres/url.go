@@ -41,9 +41,5 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // named statements need PgBouncer 1.21
 	}
 	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(sqlstore.PoolSize)
-	db.SetMaxIdleConns(sqlstore.PoolSize)
-	b := New(db)
-	b.owned = true
-	return b, nil
+	return sqlstore.Own(db, New), nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/internal/redisconn"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // An inbox takes in a session's pushed grants, and knows when one may have
@@ -68,14 +69,7 @@ func (in *inbox) deliver(message string) {
 	if err1 == nil && err2 == nil {
 		t := in.ticket(id)
 		t.seq = seq
-		t.nudge()
-	}
-}
-
-func (t *ticket) nudge() {
-	select {
-	case t.wake <- struct{}{}:
-	default:
+		tasks.Nudge(t.wake)
 	}
 }
 
@@ -92,7 +86,7 @@ func (in *inbox) await(id uint64, channel string) wait {
 	defer in.mu.Unlock()
 	t := in.ticket(id)
 	t.wake = make(chan struct{}, 1)
-	sub, leave := in.listen(channel, true, t.nudge)
+	sub, leave := in.listen(channel, true, func() { tasks.Nudge(t.wake) })
 	return wait{t, in, sub, func() {
 		in.mu.Lock()
 		defer in.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/redisconn"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const unsubscribeTimeout = 100 * time.Millisecond
@@ -98,10 +99,7 @@ func (in *inbox) receive(ctx context.Context, sub *subscription, channel string,
 				broken = 0
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		tasks.Sleep(ctx, pause)
 	}
 
 	// Cancelling Receive leaves the server subscribed.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const (
@@ -42,7 +43,7 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 		return 0, false, err
 	}
 	seq, err := s.try(ctx, cl)
-	for split := 0; c.Try && errors.Is(err, errSplit) && split < splitRetries && sleep(ctx, rand.N(time.Millisecond<<split)); split++ {
+	for split := 0; c.Try && errors.Is(err, errSplit) && split < splitRetries && tasks.Sleep(ctx, rand.N(time.Millisecond<<split)); split++ {
 		seq, err = s.try(ctx, cl)
 	}
 	switch {
@@ -63,12 +64,7 @@ func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 		return 0, backend.ErrGone
 	}
 	freed := make(chan struct{}, 1)
-	defer s.listen(c.Key, func() {
-		select {
-		case freed <- struct{}{}:
-		default:
-		}
-	})()
+	defer s.listen(c.Key, func() { tasks.Nudge(freed) })()
 	for pause, jitter := 5*time.Millisecond, time.Millisecond; ; pause = min(2*pause, backstop) {
 		seq, err := s.try(ctx, cl)
 		switch {
@@ -84,7 +80,7 @@ func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 		default:
 			return seq, err
 		}
-		sleep(ctx, rand.N(jitter)) // all waiters wake together, and would split the vote
+		tasks.Sleep(ctx, rand.N(jitter)) // all waiters wake together, and would split the vote
 	}
 }
 
@@ -131,7 +127,7 @@ func (s *session) commit(ctx context.Context, cl *claim, attempt string, seq int
 		case yes < s.majority(): // another reader got in first
 			rivals++
 			seq = max(seq+1, least)
-			sleep(ctx, rand.N(time.Duration(min(rivals, 100))*200*time.Microsecond))
+			tasks.Sleep(ctx, rand.N(time.Duration(min(rivals, 100))*200*time.Microsecond))
 		case s.grant(cl, seq, renewals):
 			return seq, nil
 		}
@@ -202,13 +198,4 @@ func (s *session) forget(id uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.claims, id)
-}
-
-// sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

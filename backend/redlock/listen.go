@@ -8,6 +8,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/redisconn"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // listen has notify called when a server announces a change on key. That only
@@ -43,7 +44,7 @@ func (s *session) receive(server *redisconn.Conn) {
 			s.announce(name)
 		}
 	})
-	for pause := time.Duration(0); sleep(s.life, pause); {
+	for pause := time.Duration(0); tasks.Sleep(s.life, pause); {
 		err := client.Receive(hooked, client.B().Subscribe().Channel(channel).Build(), func(m rueidis.PubSubMessage) {
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -5,10 +5,9 @@
 // folder, on first use. The file must be on a local disk.
 //
 // Waiters poll, in one query for each client: the next in line at most 100 ms
-// apart. SQLite has
-// one writer at a time, so a process that is paused in the middle of a write
-// holds up all others until it resumes or dies. They are told if that costs
-// them a lease.
+// apart. SQLite has one writer at a time, so a process that is paused in the
+// middle of a write holds up all others until it resumes or dies. They are told
+// if that costs them a lease.
 package sqlite
 
 import (
@@ -26,6 +25,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/sqlstore"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 //go:embed schema.sql
@@ -37,7 +37,6 @@ func Schema() string { return schema }
 // A Backend keeps queues in a SQLite file.
 type Backend struct {
 	runner sqlstore.Runner
-	owned  bool
 	store  *sqlstore.Store
 }
 
@@ -74,12 +73,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 }
 
 // Close frees the backend's prepared statements.
-func (b *Backend) Close() error {
-	if b.owned {
-		return b.runner.DB.Close()
-	}
-	return b.runner.Close()
-}
+func (b *Backend) Close() error { return b.runner.Close() }
 
 // run waits out other writers. SQLite's own busy timeout ignores the context.
 func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) error {
@@ -92,9 +86,7 @@ func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) e
 		if code(err) != sqlite3.SQLITE_BUSY {
 			return err
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done():
+		if !tasks.Sleep(ctx, rand.N(pause)) {
 			return errors.New("another process keeps the file locked")
 		}
 	}

@@ -29,11 +29,7 @@ func open(_ context.Context, raw string) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(sqlstore.PoolSize)
-	db.SetMaxIdleConns(sqlstore.PoolSize)
-	b := New(db)
-	b.owned = true
-	return b, nil
+	return sqlstore.Own(db, New), nil
 }
 
 // URL returns the URL of the file at an absolute path.

@@ -3,6 +3,8 @@ package zookeeper
 import (
 	"sync"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A lifetime works out how long the leader is sure to keep a session.
@@ -74,7 +76,7 @@ func (t *lifetime) confirm(began time.Time) time.Duration {
 // beat sends beats for as long as the link lives. They also give a healthy
 // server something to answer well within the link's patience.
 func (l *link) beat(path string) {
-	for sleep(l.life, min(l.lifetime.timeout()/16, time.Second)) {
+	for tasks.Sleep(l.life, min(l.lifetime.timeout()/16, time.Second)) {
 		_ = l.do(l.life, func() error { // renewals report any trouble
 			sent := time.Now()
 			_, _, err := l.conn.Exists(path)

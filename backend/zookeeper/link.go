@@ -11,6 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 var errClosed = errors.New("the connection to ZooKeeper is closed")
@@ -95,7 +96,7 @@ func (l *link) Next() (server string, stop bool) {
 	timeout := l.lifetime.timeout()
 	if rounds := l.attempts / l.Len(); rounds > 0 && l.attempts%l.Len() == 0 {
 		pause := min(5*time.Millisecond<<min(rounds, 6), timeout/50)
-		sleep(l.life, pause/2+rand.N(pause/2+1))
+		tasks.Sleep(l.life, pause/2+rand.N(pause/2+1))
 	}
 	// A server that has lost its data never says that the session has expired:
 	// it hangs up on a client that has seen a later zxid than its own.
@@ -182,13 +183,4 @@ func closed(event <-chan struct{}) bool {
 	default:
 		return false
 	}
-}
-
-// sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

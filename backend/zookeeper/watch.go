@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A subject is what a watch is on: a node, or its list of children.
@@ -111,7 +113,7 @@ func (s *session) Watch(ctx context.Context, key string, changed func()) error {
 				changed()
 			}
 			missing = true
-			sleep(ctx, vacancyPoll)
+			tasks.Sleep(ctx, vacancyPoll)
 		case err != nil:
 			return err
 		default:

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // showQueue keeps a line on the terminal that says whom dsync waits for, until stop
@@ -37,12 +38,7 @@ func (a *app) showQueue(ctx context.Context, c *dsync.Client, key string) (stop 
 			shown = len(line)
 		}
 		defer show("")
-		for {
-			select {
-			case <-time.After(500 * time.Millisecond):
-			case <-ctx.Done():
-				return
-			}
+		for tasks.Sleep(ctx, 500*time.Millisecond) {
 			if claims, err := c.Inspect(ctx, key); ctx.Err() == nil {
 				show("Waiting for " + escape(key) + ": " + a.standing(claims, err))
 			}

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A conn is one client connection and its continuation to the server.
@@ -115,7 +117,7 @@ func (c *conn) forward(dir direction, in <-chan chunk, dst net.Conn) {
 		select {
 		case next := <-in:
 			if !next.due.IsZero() {
-				c.sleep(time.Until(next.due))
+				tasks.Sleep(c.ctx, time.Until(next.due))
 			}
 			if !c.awaitFlow() || next.data == nil {
 				return
@@ -164,7 +166,7 @@ func (c *conn) finishRequests(server net.Conn) {
 	if tcp, ok := server.(*net.TCPConn); ok {
 		_ = tcp.CloseWrite()
 	}
-	c.sleep(time.Second)
+	tasks.Sleep(c.ctx, time.Second)
 }
 
 // awaitFlow waits out a Drop, and reports whether c is still alive.
@@ -182,13 +184,6 @@ func (c *conn) awaitFlow() bool {
 		}
 	}
 	return false
-}
-
-func (c *conn) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-c.ctx.Done():
-	}
 }
 
 // reset closes c with a TCP reset.

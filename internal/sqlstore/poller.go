@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const (
@@ -69,10 +70,7 @@ func (p *poller) update(change func()) {
 	defer p.mu.Unlock()
 	change()
 	if len(p.interests) > 0 {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		tasks.Nudge(p.wake)
 	}
 }
 
@@ -104,10 +102,7 @@ func (p *poller) listen() {
 		if errors.Is(err, errors.ErrUnsupported) {
 			return
 		}
-		select {
-		case <-time.After(backstop):
-		case <-life.Done():
-		}
+		tasks.Sleep(life, backstop)
 	}
 }
 

@@ -22,9 +22,6 @@ import (
 // Format is the version of the tables, kept in dsync_format.
 const Format = 1
 
-// PoolSize suits a pool that serves nothing but a Store.
-const PoolSize = 4
-
 // ErrNoTable reports that the tables have yet to be created.
 var ErrNoTable = errors.New("a table is missing")
 

@@ -1,10 +1,10 @@
-// Package tasks tracks the goroutines of something that may be closed while it
-// is still being called.
+// Package tasks starts, pauses and wakes goroutines.
 package tasks
 
 import "sync"
 
-// A Group is a [sync.WaitGroup] whose Go may race with its end.
+// A Group is a [sync.WaitGroup] whose Go may race with its end, for something
+// that may be closed while it is still being called.
 type Group struct {
 	mu      sync.RWMutex // guards closed, and orders Go before Close's wait
 	closed  bool
