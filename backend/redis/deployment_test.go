@@ -160,3 +160,36 @@ func TestWarnsOfAnEvictionPolicy(t *testing.T) {
 	storetest.Open(t, testserver.Redis(t, "--maxmemory-policy", "volatile-lru").URL, dsync.WithLogger(zap.New(core)))
 	storetest.Eventually(t, "a warning", func() bool { return strings.Contains(fmt.Sprint(logs.All()), "noeviction") })
 }
+
+func TestForbiddenKeyCostsNoOtherLease(t *testing.T) {
+	const ttl = 2 * time.Second
+	s := testserver.Redis(t)
+	s.Command("ACL", "SETUSER", "app", "on", ">"+storetest.Secret, "+@all", "&*", "~dsync:q:{ours}", "~dsync:q:{dsync.ping}")
+	c := storetest.Open(t, "redis://app:"+storetest.Secret+"@"+s.Addr, dsync.WithTTL(ttl))
+	l := storetest.Lock(t, c, "ours")
+	if _, err := dsync.NewMutex(c, "theirs").Acquire(t.Context()); err == nil || !strings.Contains(err.Error(), "rights") {
+		t.Errorf("a forbidden key gives %v", err)
+	}
+	storetest.Keeps(t, l, ttl)
+}
+
+// Redis words these refusals as errors of the script that met them.
+func TestAcquireRidesOutARefusalToWrite(t *testing.T) {
+	for name, commands := range map[string][2]string{
+		"demoted":          {fmt.Sprint("REPLICAOF 127.0.0.1 ", testserver.FreePort(t)), "REPLICAOF NO ONE"},
+		"full":             {"CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"},
+		"lacking replicas": {"CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := testserver.Redis(t)
+			c := storetest.Open(t, s.URL)
+			s.Command(strings.Fields(commands[0])...)
+			_, err := dsync.NewMutex(c, "k", dsync.WithMaxWait(100*time.Millisecond)).Acquire(t.Context())
+			if !errors.Is(err, dsync.ErrUnavailable) {
+				t.Errorf("got %v", err)
+			}
+			s.Command(strings.Fields(commands[1])...)
+			storetest.Check(t, storetest.Lock(t, c, "k").Release())
+		})
+	}
+}

@@ -30,3 +30,21 @@ func TestFormat1(t *testing.T) {
 		t.Errorf("behind a sole claim: %v", err)
 	}
 }
+
+func TestDamagedHeaderGrantsNothing(t *testing.T) {
+	s := testserver.Redis(t)
+	c := storetest.Open(t, s.URL)
+	const totals = "1 1700000000000001 9000000000000 9000000000000 1 1 0 1"
+	writer := []string{"c:S.1", "1700000000000001 9000000000000 0 0000000000000001 0000000000000001 0 3 old"}
+	for key, fields := range map[string][]string{
+		"no limits":      append([]string{"h", totals}, writer...),
+		"no count":       append([]string{"h", totals + " 0000000000000001"}, writer...),
+		"short limit":    append([]string{"h", totals + " 1=1"}, writer...),
+		"past precision": {"h", "1 9007199254740992"},
+	} {
+		s.Command(append([]string{"HSET", "dsync:q:{" + key + "}"}, fields...)...)
+		if _, err := dsync.NewRWMutex(c, key).TryAcquireRead(t.Context()); err == nil || !strings.Contains(err.Error(), "format 1") {
+			t.Errorf("%s: a reader gets %v", key, err)
+		}
+	}
+}

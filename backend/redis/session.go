@@ -50,7 +50,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 					renewal.Live = append(renewal.Live, ref)
 				}
 			}
-		case r.Err != nil && !s.conn.Cluster && !errors.Is(r.Err, redisconn.ErrForeign):
+		case r.Err != nil && !s.conn.Cluster && (!backend.IsPermanent(r.Err) || errors.Is(r.Err, redisconn.ErrLogin)):
 			return backend.Renewal{}, r.Err
 		default: // one shard's or one key's trouble must not cost the other leases
 			renewal.Unsure = append(renewal.Unsure, asked[i]...)

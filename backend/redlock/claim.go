@@ -149,12 +149,15 @@ func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 	s.mu.Lock()
 	cl, latest := s.claims[r.ID], itoa(s.attempts)
 	var order lanes
-	waiting := false
+	waiting, delay := false, "0"
 	if cl != nil {
-		order, waiting, cl.seq = cl.order, cl.seq == 0, 0 // so that Renew no longer spreads it
+		if waiting = cl.seq == 0; !waiting {
+			delay = s.delay
+		}
+		order, cl.seq = cl.order, 0 // so that Renew no longer spreads it
 	}
 	s.mu.Unlock()
-	answers, yes, err := s.tally(ctx, order, withdrawScript, r.Key, s.field(r.ID), latest)
+	answers, yes, err := s.tally(ctx, order, withdrawScript, r.Key, s.field(r.ID), latest, delay)
 	if err != nil {
 		return err
 	}
@@ -165,7 +168,7 @@ func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 }
 
 func (s *session) Evict(ctx context.Context, key string, seq int64) error {
-	answers, yes, err := s.tally(ctx, nil, evictScript, key, itoa(seq))
+	answers, yes, err := s.tally(ctx, nil, evictScript, key, itoa(seq), s.longest)
 	if err == nil && !s.possible(yes, len(answers)) {
 		return backend.ErrGone
 	}

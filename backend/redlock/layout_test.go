@@ -13,6 +13,7 @@ func TestFormat1(t *testing.T) {
 	servers := start(t)
 	for _, s := range servers[:2] {
 		s.Command("HSET", "dsync:r:{a/%7Bb%7D}", "h", "1 8000000000000000", "c:S.1", "9000000000000 1 8000000000000000 c 3 oldv")
+		s.Command("HSET", "dsync:r:{a/%7Bb%7D}", "e:7000000000000000", "9000000000000")
 		s.Command("HSET", "dsync:r:{newer}", "h", "2 1")
 	}
 	c := storetest.Open(t, servers.url())
@@ -29,5 +30,15 @@ func TestFormat1(t *testing.T) {
 	}
 	if _, err := dsync.NewMutex(c, "newer").Acquire(t.Context()); err == nil || !strings.Contains(err.Error(), "format 1") {
 		t.Errorf("votes in another format give %v", err)
+	}
+}
+
+func TestHeaderPastLuasPrecisionGrantsNothing(t *testing.T) {
+	servers := start(t)
+	for _, s := range servers {
+		s.Command("HSET", "dsync:r:{k}", "h", "1 9007199254740992")
+	}
+	if _, err := dsync.NewMutex(storetest.Open(t, servers.url()), "k").TryAcquire(t.Context()); err == nil || !strings.Contains(err.Error(), "format 1") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -73,9 +73,10 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	}
 	s := &session{
 		Backend: b, cfg: cfg, id: rand.Text()[:20], names: redisconn.NewNames(cfg.Namespace, "r"),
-		ttl:    strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
-		delay:  strconv.FormatInt(delay.Milliseconds(), 10),
-		claims: make(map[uint64]*claim), debts: make(map[*redisconn.Conn][]debt), listeners: make(map[string]map[*func()]struct{}),
+		ttl:     strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
+		delay:   strconv.FormatInt(delay.Milliseconds(), 10),
+		longest: strconv.FormatInt(max(cfg.TTL, delay).Milliseconds()+1, 10),
+		claims:  make(map[uint64]*claim), debts: make(map[*redisconn.Conn][]debt), listeners: make(map[string]map[*func()]struct{}),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	if _, err := s.Queue(ctx, pingKey); err != nil { // also proves the right to run scripts

@@ -95,9 +95,63 @@ func TestLeaseRestsOnADistantServer(t *testing.T) {
 	t.Cleanup(far.Close)
 	far.Delay(20 * time.Millisecond)
 	l := storetest.Lock(t, storetest.Open(t, strings.Replace(servers.url(), servers[2].Addr, far.Route(servers[2].Addr), 1), dsync.WithTTL(ttl)), "k")
-	servers[1].Command("HSET", "dsync:r:{k}", "c:rival.1", fmt.Sprint(time.Now().Add(time.Hour).UnixMilli(), " 1 0 x 0 "))
+	servers[1].Command("HSET", "dsync:r:{k}", "c:rival.1", fmt.Sprint(time.Now().Add(time.Hour).UnixMilli(), " 1 1 x 0 "))
 	servers[1].Command(append([]string{"HDEL", "dsync:r:{k}"}, slices.DeleteFunc(servers[1].Command("HKEYS", "dsync:r:{k}"), func(f string) bool { return f == "c:rival.1" })...)...)
 	storetest.Keeps(t, l, ttl)
+}
+
+// narrowWin takes the lock on k with the votes of the first two servers alone. The
+// third has given its own to an attempt that will fail.
+func narrowWin(t *testing.T, servers trio, c *dsync.Client) *dsync.Lease {
+	servers[2].Command("HSET", "dsync:r:{k}", "c:rival.1", fmt.Sprint(time.Now().Add(time.Hour).UnixMilli(), " 1 0 x 0 "))
+	l := storetest.Lock(t, c, "k")
+	storetest.Eventually(t, "the third to refuse", func() bool { return slices.Contains(servers[2].Command("HKEYS", "dsync:r:{k}"), "w") })
+	return l
+}
+
+func TestWaitersDoNotKeepAHolderFromTheVoteItNeeds(t *testing.T) {
+	t.Parallel()
+	const ttl = 3 * time.Second
+	servers := start(t)
+	l := narrowWin(t, servers, storetest.Open(t, servers.url(), dsync.WithTTL(ttl)))
+	servers[1].Pause()
+	storetest.Keeps(t, l, ttl)
+}
+
+func TestQuickRestartOfOneServerLosesNoLease(t *testing.T) {
+	t.Parallel()
+	const ttl = 4 * time.Second
+	for name, work := range map[string]time.Duration{"renewed": ttl, "released": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			servers := start(t)
+			c := storetest.Open(t, servers.guarded(), dsync.WithTTL(ttl))
+			storetest.Eventually(t, "all three to vote", func() bool {
+				defer storetest.Lock(t, c, "warm").Release() //nolint:errcheck // only a probe
+				return !slices.ContainsFunc(servers, func(s *testserver.Server) bool { return len(s.Command("HKEYS", "dsync:r:{warm}")) < 2 })
+			})
+			l := narrowWin(t, servers, c)
+			servers[1].Kill()
+			servers[1].Start()
+			storetest.Check(t, c.Ping(t.Context()))
+			storetest.Keeps(t, l, work)
+			storetest.Check(t, l.Release())
+		})
+	}
+}
+
+func TestEvictionThatMissesAServerIsNotUndone(t *testing.T) {
+	t.Parallel()
+	const ttl = 4 * time.Second
+	servers, link := start(t), faultproxy.New()
+	t.Cleanup(link.Close)
+	evictor := storetest.Open(t, strings.Replace(servers.url(), servers[0].Addr, link.Route(servers[0].Addr), 1))
+	link.Cut()
+	l := narrowWin(t, servers, storetest.Open(t, servers.url(), dsync.WithTTL(ttl)))
+	servers[2].Command("DEL", "dsync:r:{k}")
+	storetest.Check(t, evictor.Evict(t.Context(), "k", l.Token()))
+	servers[1].Kill()
+	storetest.Receive(t, "the holder to be told", l.Context().Done())
 }
 
 func TestMissedWithdrawalIsMadeUpFor(t *testing.T) {

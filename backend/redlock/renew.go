@@ -14,7 +14,7 @@ import (
 type grant struct {
 	backend.Ref
 	claim *claim
-	args  []string // the field, the attempt, the TTL and the sequence number
+	args  []string // the field, the attempt, the TTL, the sequence number and the restart delay
 }
 
 // A report is one server's answer to a renewal.
@@ -41,7 +41,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 			renewal.Live = append(renewal.Live, backend.Ref{Key: ref.Key, ID: ref.ID})
 		default:
 			ref.Seq = cl.seq
-			grants = append(grants, grant{ref, cl, []string{cl.field, itoa(cl.attempt), s.ttl, itoa(cl.seq)}})
+			grants = append(grants, grant{ref, cl, []string{cl.field, itoa(cl.attempt), s.ttl, itoa(cl.seq), s.delay}})
 		}
 	}
 	s.mu.Unlock()

@@ -38,6 +38,7 @@ type session struct {
 	id         string
 	names      redisconn.Names
 	ttl, delay string // in ms
+	longest    string // of those two, and so of any client's TTL
 
 	life      context.Context
 	stop      context.CancelFunc

@@ -20,11 +20,11 @@ func Uncached(err error) bool {
 	return ok && refusal.IsNoScript()
 }
 
-// Errors in what a store holds or says.
-var (
-	ErrForeign = errors.New("another program, or a newer dsync, uses this namespace")
-	ErrReply   = backend.Permanent(errors.New("a script's reply makes no sense"))
-)
+// ErrLogin reports that a server has refused the connection's credentials.
+var ErrLogin = errors.New("check the Redis user name and password")
+
+// ErrReply reports a reply that no script gives.
+var ErrReply = backend.Permanent(errors.New("a script's reply makes no sense"))
 
 // Classify marks the errors that trying again cannot mend. ErrClosing is not
 // one: a failover closes connections too.
@@ -46,12 +46,14 @@ func Classify(err error) error {
 	}
 	switch {
 	case has("WRONGPASS", "NOAUTH", "AUTH <password>", "invalid password"):
-		return backend.Permanent(fmt.Errorf("check the Redis user name and password: %w", err))
+		return backend.Permanent(fmt.Errorf("%w: %w", ErrLogin, err))
 	case has("NOPERM", "user executing the script", "ACL failure"):
 		return backend.Permanent(fmt.Errorf("give the Redis user the rights that dsync needs: %w", err))
 	case has("WRONGTYPE", "DSYNC"):
-		return backend.Permanent(fmt.Errorf("%w: %w", ErrForeign, err))
-	case has("DB index", "unknown command", "Unknown Redis command", "user_script"):
+		return backend.Permanent(fmt.Errorf("another program, or a newer dsync, uses this namespace: %w", err))
+	case has("DB index", "unknown command", "Unknown Redis command"),
+		// A fault in the script itself. Any error that it passes on, such as READONLY, only ends in its name.
+		strings.HasPrefix(refusal.Error(), "user_script"):
 		return backend.Permanent(err)
 	}
 	return err

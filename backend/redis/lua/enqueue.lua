@@ -12,7 +12,7 @@
 -- Asking for two fields shows in one call whether the header is alone.
 local some = redis.call('HRANDFIELD', KEYS[1], '2', 'WITHVALUES')
 local before = #some == 0 and 0 or #some == 2 and some[1] == 'h' and string.match(some[2], '^1 (%d+)$')
-if before and ARGV[5] ~= 'c' then -- a candidate's coming and going is announced
+if before and before + 0 < 9e15 and ARGV[5] ~= 'c' then -- a candidate's coming and going is announced
   local clock = redis.call('TIME')
   local micros = clock[1] * 1000000 + clock[2]
   local seq = math.max(before + 1, micros)

@@ -177,13 +177,17 @@ local header = redis.call('HGET', key, 'h')
 if header then
   local d, k, f, n, h, l, rest
   last, rest = string.match(header, '^1 (%d+)(.*)$')
-  if not last then corrupt() end
+  if not last or last + 0 > never - 8 then corrupt() end -- adding to it must be exact
   last, due = last + 0, 0
   if rest ~= '' then
     d, k, f, n, h, l, rest = string.match(rest, '^ (%d+) (%d+) (%d+) (%d+) (%d+) (%d+)(.*)$')
     if not d then corrupt() end
     due, keep, kept, first, next, high, low = d + 0, k + 0, k + 0, f + 0, n + 0, h + 0, l + 0
-    for limit, held in string.gmatch(rest, ' (%x+)=(%d+)') do limits[limit] = held + 0 end
+    local unread = string.gsub(rest, ' (%x+)=(%d+)', function(limit, held)
+      limits[limit] = #limit == 16 and held + 0 or corrupt()
+      return ''
+    end)
+    if unread ~= '' or (rest == '') ~= (high + low == 0) then corrupt() end
   end
   if due <= now then recount() end
 elseif redis.call('EXISTS', key) == 1 then

@@ -1,16 +1,21 @@
--- Takes back the vote of any session's claim.
+-- Takes back the vote of any session's claim, and leaves a mark even where there
+-- is none: the claim may have a vote on a server that the eviction misses, and
+-- must not make up a majority with this one.
 --
 -- ARGV[2]  its sequence number
+-- ARGV[3]  for how long, at least, to keep the mark
 --
--- Returns 1, or 0 if there was none.
+-- Returns 1, or 0 if there was no vote.
 
 -- include votes.lua
 
+local found, expiry = 0, now + ARGV[3]
 for name, v in pairs(votes) do
   if format('%d', v.seq) == ARGV[2] then
     remove(name)
-    redis.call('HSET', key, name, format('%d 0 0 e 0 ', v.expiry))
-    return 1
+    found, expiry = 1, math.max(expiry, v.expiry)
   end
 end
-return 0
+if expiry > (evicted[ARGV[2]] or 0) then redis.call('HSET', key, 'e:' .. ARGV[2], format('%d', expiry)) end
+remember(0, expiry - now)
+return found

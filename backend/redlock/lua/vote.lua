@@ -10,19 +10,24 @@
 -- Returns the least sequence number that the claim could have, or 0 if a grant is
 -- in the way, or -1 if only another attempt is.
 
-if ARGV[6] ~= '0' then
-  local uptime = string.match(redis.call('INFO', 'server'), 'uptime_in_seconds:(%d+)')
-  if (uptime - 1) * 1000 < ARGV[6] + 0 then -- it is a difference of whole seconds
-    return redis.error_reply('ABSTAIN the server started less than a TTL ago, and may have forgotten a holder')
-  end
-end
+-- include abstain.lua
+
+abstain(ARGV[6])
 
 -- include votes.lua
 
-if evicted[ARGV[2]] then return 0 end
+if evicted[ARGV[7]] then return 0 end
 local mode, verdict = string.sub(ARGV[5], 1, 1), 1
 for name, v in pairs(votes) do
-  if name ~= ARGV[2] and (mode ~= 's' or v.mode ~= 's') and verdict ~= 0 then verdict = v.seq > 0 and 0 or -1 end
+  if name ~= ARGV[2] and (mode ~= 's' or v.mode ~= 's') then
+    if v.seq > 0 then
+      verdict = 0
+    elseif ARGV[7] ~= '0' then
+      redis.call('HDEL', key, name) -- an attempt gives way to a grant; its commit will find out
+    elseif verdict > 0 then
+      verdict = -1
+    end
+  end
 end
 if verdict < 1 then
   redis.call('HSET', key, 'w', '')

@@ -6,10 +6,11 @@
 --   h       "1 <last>", the greatest sequence number written back
 --   w       present if a claim has been refused since the last announcement
 --   c:<id>  "<expiry> <attempt> <seq> <mode> <owner's length> <owner><value>"
+--   e:<seq> "<expiry>", the mark of an evicted claim, which must not get the vote
 --
 -- An id is <session>.<number>. seq is 0 until it has been written back. mode is x
--- for exclusive, c for a candidate, which is exclusive too, s for shared, or e for
--- a claim that was evicted and must not get the vote back. Times are in ms.
+-- for exclusive, c for a candidate, which is exclusive too, or s for shared. Times
+-- are in ms.
 --
 -- Invariants: the live votes do not conflict. The hash outlasts every vote, and
 -- the server's clock in microseconds passing last.
@@ -29,14 +30,16 @@ for i = 1, #fields, 2 do
   local name, text = fields[i], fields[i + 1]
   if name == 'h' then
     last = (string.match(text, '^1 (%d+)$') or corrupt()) + 0
+    if last > 2 ^ 53 - 8 then corrupt() end -- adding to it would not be exact
   elseif name == 'w' then
     refused = true
+  elseif string.sub(name, 1, 2) == 'e:' then
+    local expiry = (string.match(text, '^%d+$') or corrupt()) + 0
+    if expiry > now then evicted[string.sub(name, 3)] = expiry else expired[#expired + 1] = name end
   else
-    local expiry, attempt, seq, body, mode = string.match(text, '^(%d+) (%d+) (%d+) (([xcse]) %d+ .*)$')
+    local expiry, attempt, seq, body, mode = string.match(text, '^(%d+) (%d+) (%d+) (([xcs]) %d+ .*)$')
     if not expiry or string.sub(name, 1, 2) ~= 'c:' then corrupt() end
-    if expiry + 0 > now and mode == 'e' then
-      evicted[name] = true
-    elseif expiry + 0 > now then
+    if expiry + 0 > now then
       votes[name] = {expiry = expiry + 0, attempt = attempt + 0, seq = seq + 0, mode = mode, body = body}
     else
       expired[#expired + 1] = name
