@@ -46,7 +46,6 @@ type server struct {
 	requests   func() int // of dsync's
 	peers      []contender
 	maxClients int
-	slow       bool // ten times the size would take many minutes
 }
 
 type store struct {

@@ -42,10 +42,7 @@ func measureScale(name string, s *server) (rows []string) {
 		if !wanted(2, test.name) {
 			continue
 		}
-		plain, tenfold := test.measure(s, test.size), "not run"
-		if !s.slow {
-			tenfold = test.measure(s, 10*test.size)
-		}
+		plain, tenfold := test.measure(s, test.size), test.measure(s, 10*test.size)
 		rows = append(rows, fmt.Sprintf("| %s | %s | %s | %s |\n", name, test.name, plain, tenfold))
 		fmt.Print(rows[len(rows)-1])
 	}

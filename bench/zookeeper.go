@@ -13,7 +13,7 @@ import (
 func startZooKeeper(h *host) *server {
 	s := testserver.ZooKeeperForLoad(h)
 	requests := func() int { return s.Metric("zk_packets_received") }
-	return &server{open: opener(s.URL), requests: requests, maxClients: 1000, slow: true, peers: []contender{
+	return &server{open: opener(s.URL), requests: requests, maxClients: 1000, peers: []contender{
 		{name: "zk.Lock", role: peer, requests: requests, connect: func(workload) client {
 			c, _, err := zk.Connect([]string{s.Addr}, ttl, zk.WithLogger(log.New(io.Discard, "", 0)))
 			must(err)

@@ -6,13 +6,13 @@ import (
 	"github.com/dsync-go/dsync/backend"
 )
 
-// poolSize suits a pool that serves nothing but a Store.
-const poolSize = 4
+// PoolSize suits a pool that serves nothing but a Store.
+const PoolSize = 4
 
 // Own returns a backend on a pool that was opened for it, and that it closes.
 func Own[B backend.Backend](db *sql.DB, newBackend func(*sql.DB) B) backend.Backend {
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
+	db.SetMaxOpenConns(PoolSize)
+	db.SetMaxIdleConns(PoolSize)
 	return owner{newBackend(db), db}
 }
 
