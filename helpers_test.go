@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,6 +80,8 @@ type tap struct {
 	backend.Backend
 	slowGrants time.Duration // delays the reply to an Enqueue that is granted
 
+	shortfall atomic.Int64 // taken off the TTL that renewals report
+
 	mu     sync.Mutex // guards the rest
 	before func(ctx context.Context, method string) error
 	counts map[string]int
@@ -131,7 +134,9 @@ func (s tapped) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewa
 	if err := s.tap.pass(ctx, "Renew"); err != nil {
 		return backend.Renewal{}, err
 	}
-	return s.Session.Renew(ctx, claims)
+	renewal, err := s.Session.Renew(ctx, claims)
+	renewal.TTL -= time.Duration(s.tap.shortfall.Load())
+	return renewal, err
 }
 
 func (s tapped) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {

@@ -43,6 +43,24 @@ func TestHolderIsToldFirstAtEveryPhase(t *testing.T) {
 	}
 }
 
+// ZooKeeper's renewals report the time that is left, which can be far below the TTL.
+func TestLeadDoesNotShrinkWithTheTimeLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const left = ttl * 2 / 5
+		link := newTap(memory.New())
+		l := hold(t, dsync.NewMutex(connect(t, link), "k").Acquire)
+		link.shortfall.Store(int64(ttl - left))
+		time.Sleep(ttl / 4)
+		synctest.Wait()
+		renewed := time.Now()
+		link.set(hang)
+		<-l.Context().Done()
+		if lead := left - time.Since(renewed); lead < ttl/10 {
+			t.Errorf("the holder was told %v before its claim could expire", lead)
+		}
+	})
+}
+
 func TestBlipLosesNothingAtAnyPhase(t *testing.T) {
 	faults := map[string]func(context.Context, string) error{
 		"hang":   hang,

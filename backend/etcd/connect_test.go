@@ -1,16 +1,20 @@
 package etcd_test
 
 import (
+	"context"
+	"fmt"
+	"sync"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
-func TestCredentials(t *testing.T) {
-	t.Parallel()
+// guarded starts a server on which the user app may use the keys from dsync/ up to end.
+func guarded(t *testing.T, end string) *testserver.Server {
 	server := testserver.Etcd(t, "--bcrypt-cost", "4")
 	raw, ctx := nativeClient(t, server), t.Context()
 	must := func(_ any, err error) {
@@ -22,9 +26,14 @@ func TestCredentials(t *testing.T) {
 		must(raw.RoleAdd(ctx, name))
 		must(raw.UserGrantRole(ctx, name, name))
 	}
-	must(raw.RoleGrantPermission(ctx, "app", "dsync/", clientv3.GetPrefixRangeEnd("dsync/"), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must(raw.RoleGrantPermission(ctx, "app", "dsync/", end, clientv3.PermissionType(clientv3.PermReadWrite)))
 	must(raw.AuthEnable(ctx))
+	return server
+}
 
+func TestCredentials(t *testing.T) {
+	t.Parallel()
+	server := guarded(t, clientv3.GetPrefixRangeEnd("dsync/"))
 	url := "etcd://app:" + storetest.Secret + "@" + server.Addr
 	storetest.Refused(t, "etcd://app:not-"+storetest.Secret+"@"+server.Addr, "password")
 	storetest.Refused(t, "etcd://nobody:"+storetest.Secret+"@"+server.Addr, "password")
@@ -36,6 +45,27 @@ func TestCredentials(t *testing.T) {
 	waiters := storetest.Line(t, "k", storetest.Open(t, url))
 	storetest.Keeps(t, l, ttl)
 	storetest.PassDown(t, l, waiters...)
+}
+
+func TestForbiddenKeyHarmsNoOther(t *testing.T) {
+	t.Parallel()
+	c := storetest.Open(t, "etcd://app:"+storetest.Secret+"@"+guarded(t, "dsync/n").Addr, shortTTL)
+	l := storetest.Lock(t, c, "held")
+	var running sync.WaitGroup
+	for i := range 16 { // enough to share transactions
+		key, allowed := fmt.Sprint([]string{"allowed", "off-limits"}[i%2], i), i%2 == 0
+		running.Go(func() {
+			for range 5 {
+				err := dsync.NewMutex(c, key).Do(t.Context(), func(context.Context, *dsync.Lease) error { return nil })
+				if allowed != (err == nil) {
+					t.Errorf("%s: %v", key, err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	storetest.Keeps(t, l, ttl)
 }
 
 func TestClientCertificates(t *testing.T) {

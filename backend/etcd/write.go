@@ -87,6 +87,12 @@ func (s *session) write(ctx context.Context, w write) (written, error) {
 	}
 	w.slot = slot.number
 	result, err := s.writes.Do(ctx, w)
+	if backend.IsPermanent(err) { // nothing was written, perhaps for another write's fault
+		var alone []written
+		if alone, err = s.commit(ctx, []write{w}); err == nil {
+			result = alone[0]
+		}
+	}
 	s.slots.end(slot, result.seq == 0, err)
 	return result, err
 }
@@ -105,7 +111,9 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		s.suspects[c.ID] = time.Now()
+		if !backend.IsPermanent(err) { // a key that may not be written may not be read either
+			s.suspects[c.ID] = time.Now()
+		}
 		return 0, false, err
 	}
 	if !w.granted {

@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/jackc/pgx/v5/tracelog"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/postgres"
 	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
@@ -85,4 +90,91 @@ func TestServerNoticesAVanishedClient(t *testing.T) {
 	if idle := storetest.Count(t, db, "SHOW tcp_keepalives_idle"); idle > 5 {
 		t.Errorf("a half-sent transaction would keep its locks for %d s", idle)
 	}
+}
+
+// A deafConn stops reading when told to, as a paused process does.
+type deafConn struct {
+	net.Conn
+	deaf   *atomic.Bool
+	resume <-chan struct{}
+}
+
+func (c deafConn) Read(p []byte) (int, error) {
+	if c.deaf.Load() {
+		<-c.resume
+	}
+	return c.Conn.Read(p)
+}
+
+func TestPausedReaderOfALargeReplyHoldsNoLock(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	config, err := pgx.ParseConfig(server.URL)
+	storetest.Check(t, err)
+	var deaf atomic.Bool
+	config.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		return deafConn{conn, &deaf, t.Context().Done()}, err
+	}
+	s := session(t, config, 5*time.Second)
+	_, _, err = s.Enqueue(t.Context(), mutexClaim)
+	storetest.Check(t, err)
+	server.Exec(`INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since)
+		SELECT ('dsync/' || rpad(n::text, 512))::bytea, session, n, 1, 1, owner, value, candidate, since FROM dsync_claims, generate_series(2, 20000) n`)
+
+	deaf.Store(true)
+	renewed := make(chan struct{})
+	go func() {
+		defer close(renewed)
+		_, _ = s.Renew(t.Context(), nil)
+	}()
+	t.Cleanup(func() { <-renewed })
+	storetest.Lock(t, storetest.Open(t, server.URL), mutexClaim.Key)
+}
+
+// beforeDelete is a tracer that runs before a claim is deleted.
+type beforeDelete struct {
+	tracelog.TraceLog
+	run func()
+}
+
+func (b *beforeDelete) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return strings.Contains(q.SQL, "DELETE FROM dsync_claims") }) {
+		b.run()
+	}
+	return b.TraceLog.TraceBatchStart(ctx, conn, data)
+}
+
+func TestLateEvictionSparesARetriedClaim(t *testing.T) {
+	t.Parallel()
+	config, err := pgx.ParseConfig(testserver.Postgres(t).URL)
+	storetest.Check(t, err)
+	owner := session(t, config, time.Minute)
+	seq, _, err := owner.Enqueue(t.Context(), mutexClaim)
+	storetest.Check(t, err)
+
+	config = config.Copy()
+	config.Tracer = &beforeDelete{run: sync.OnceFunc(func() {
+		storetest.Check(t, owner.Evict(t.Context(), mutexClaim.Key, seq))
+		_, _, err := owner.Enqueue(t.Context(), mutexClaim)
+		storetest.Check(t, err)
+	})}
+	if err := session(t, config, time.Minute).Evict(t.Context(), mutexClaim.Key, seq); !errors.Is(err, backend.ErrGone) {
+		t.Errorf("evicting a number that has left returned %v", err)
+	}
+}
+
+var mutexClaim = backend.Claim{Ref: backend.Ref{Key: "k", ID: 1}, Weight: 1, Limit: 1}
+
+// session returns one on a single connection, with its statements for renewal prepared.
+func session(t *testing.T, config *pgx.ConnConfig, ttl time.Duration) backend.Session {
+	db := stdlib.OpenDB(*config, stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false }))
+	t.Cleanup(func() { db.Close() })
+	db.SetMaxOpenConns(1)
+	s, err := postgres.New(db).Open(t.Context(), backend.Config{Namespace: "dsync", TTL: ttl, Log: func(string) {}})
+	storetest.Check(t, err)
+	t.Cleanup(s.Close)
+	_, err = s.Renew(t.Context(), nil)
+	storetest.Check(t, err)
+	return s
 }

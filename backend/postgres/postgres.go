@@ -61,7 +61,7 @@ func New(db *sql.DB) *Backend {
 		// Commits that notify take turns, so notify only if someone may listen.
 		// The subquery still sees the deleted row. A resignation waits for the
 		// disk after all, or a crash could show observers a former leader.
-		Delete: "WITH gone AS (" + sqlstore.DeleteClaim + ` RETURNING queue, seq, candidate)
+		Delete: `WITH gone AS (DELETE FROM dsync_claims WHERE {claim} RETURNING queue, seq, candidate)
 			SELECT CASE WHEN candidate OR (SELECT sum(weight) > min(weight_limit) FROM dsync_claims c WHERE c.queue = gone.queue)
 				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END,
 				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END

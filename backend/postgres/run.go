@@ -66,6 +66,8 @@ func send(ctx context.Context, conn *pgx.Conn, writes, reads []sqlstore.Statemen
 	// Each statement must see what was committed while the last one waited for
 	// its lock, whatever isolation the database defaults to.
 	const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	// Only a plain index scan marks the entries of deleted claims, for later ones to skip.
+	const plainScans = "SELECT set_config('enable_bitmapscan', 'off', true)"
 	var batch pgx.Batch
 	switch {
 	case len(writes) == 0:
@@ -75,12 +77,12 @@ func send(ctx context.Context, conn *pgx.Conn, writes, reads []sqlstore.Statemen
 		}
 	default:
 		batch.Queue(begin)
-		// Only a plain index scan marks the entries of deleted claims, for later ones to skip.
-		batch.Queue("SET LOCAL enable_bitmapscan = off")
+		batch.Queue(plainScans)
 		queue(&batch, writes)
-		queue(&batch, reads)
-		batch.Queue("COMMIT")
-		reads = nil
+		// Reads come after, since sending their rows waits for the client.
+		if batch.Queue("COMMIT"); len(reads) > 0 {
+			batch.Queue(plainScans)
+		}
 	}
 	queue(&batch, reads)
 	return conn.SendBatch(ctx, &batch).Close()

@@ -33,7 +33,7 @@ type Dialect struct {
 	// Its arguments are the name, the value and how many ms to keep it.
 	InsertCell string
 
-	// Delete removes the claim with the given session and ID.
+	// Delete removes the claim that meets the condition written {claim}.
 	Delete string
 
 	// Width is how many transactions of a session may run at once, and Batch
@@ -131,5 +131,5 @@ const (
 	InsertInto  = "INSERT INTO dsync_claims (queue, session, id, weight, weight_limit, owner, value, candidate, since) "
 	InsertFirst = InsertInto + "VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now}) ON CONFLICT (session, id) DO "
 	IntoCells   = "INTO dsync_cells (name, value, expires) VALUES (?, ?, {now} + ?)"
-	DeleteClaim = "DELETE FROM dsync_claims WHERE session = ? AND id = ?"
+	DeleteClaim = "DELETE FROM dsync_claims WHERE {claim}"
 )

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -163,8 +164,8 @@ func (p *poller) poll(due []*interest) {
 	for _, in := range due {
 		q := snap[in.key]
 		switch at := s.locate(q, in.id); {
-		case err != nil:
-			p.end(in, 0, err)
+		case err != nil || at.err != nil:
+			p.end(in, 0, cmp.Or(err, at.err))
 		case in.changed != nil:
 			p.observe(in, q)
 		case at.seq == 0:

@@ -24,6 +24,7 @@ type queue struct {
 	rows    []row
 	entries []backend.Entry // in step with rows, once they are sorted
 	granted int
+	err     error // it has a row that makes no sense, which must not trouble other keys
 }
 
 // selects returns the statements that read keys into snap: one, for all but
@@ -45,12 +46,12 @@ func (s *session) selects(keys []string, details bool, snap snapshot) (statement
 			return err
 		}
 		key := s.key(name)
-		if r.Weight < 1 || r.Limit < r.Weight {
-			return backend.Permanent(fmt.Errorf("row %d of dsync_claims has weight %d of %d: delete it", r.Seq, r.Weight, r.Limit))
-		}
 		r.Owner, r.Value, r.Since = string(owner), string(value), time.UnixMilli(since)
 		if snap[key] == nil {
 			snap[key] = new(queue)
+		}
+		if r.Weight < 1 || r.Limit < r.Weight {
+			snap[key].err = backend.Permanent(fmt.Errorf("row %d of dsync_claims has weight %d of %d: delete it", r.Seq, r.Weight, r.Limit))
 		}
 		snap[key].rows = append(snap[key].rows, r)
 		return nil
@@ -99,23 +100,35 @@ type place struct {
 	seq     int64 // 0 if it is not there
 	granted bool
 	index   int
+	err     error // the queue's
 }
 
 func (s *session) locate(q *queue, id uint64) place {
-	if q != nil {
-		for i, r := range slices.Backward(q.rows) {
-			if r.session == s.id && r.id == int64(id) {
-				return place{seq: r.Seq, granted: i < q.granted, index: i}
-			}
+	if q == nil {
+		return place{}
+	}
+	if q.err != nil {
+		return place{err: q.err}
+	}
+	for i, r := range slices.Backward(q.rows) {
+		if r.session == s.id && r.id == int64(id) {
+			return place{seq: r.Seq, granted: i < q.granted, index: i}
 		}
 	}
 	return place{}
 }
 
+// look is settle for one key, with nothing to write.
+func (s *session) look(ctx context.Context, key string, details bool) (*queue, error) {
+	snap, err := s.settle(ctx, nil, []string{key}, details)
+	q := cmp.Or(snap[key], new(queue))
+	return q, cmp.Or(err, q.err)
+}
+
 func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
-	snap, err := s.settle(ctx, nil, []string{key}, true)
-	if snap[key] == nil {
+	q, err := s.look(ctx, key, true)
+	if err != nil {
 		return nil, err
 	}
-	return snap[key].entries, nil
+	return q.entries, nil
 }

@@ -27,9 +27,10 @@ var ErrNoTable = errors.New("a table is missing")
 
 // A Store is a [backend.Backend], but for Close.
 type Store struct {
-	db         *sql.DB
-	dialect    Dialect
-	translated sync.Map // from a query to its text in the dialect
+	db            *sql.DB
+	dialect       Dialect
+	remove, evict string   // the dialect's Delete, by session and ID, and by queue and seq
+	translated    sync.Map // from a query to its text in the dialect
 
 	// busy has an element for each call under way other than a renewal, and
 	// room for one less than the pool: so claims cannot starve renewals.
@@ -42,7 +43,11 @@ func New(db *sql.DB, d Dialect) *Store {
 	if most := db.Stats().MaxOpenConnections; most > 0 {
 		room = max(1, min(room, most-1))
 	}
-	return &Store{db: db, dialect: d, busy: make(chan struct{}, room)}
+	return &Store{
+		db: db, dialect: d, busy: make(chan struct{}, room),
+		remove: strings.Replace(d.Delete, "{claim}", "session = ? AND id = ?", 1),
+		evict:  strings.Replace(d.Delete, "{claim}", "queue = ? AND seq = ?", 1),
+	}
 }
 
 // Open implements [backend.Backend].

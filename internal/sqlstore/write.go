@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"hash/fnv"
 	"slices"
@@ -32,7 +33,7 @@ func (s *session) commit(ctx context.Context, writes []write) ([]place, error) {
 		name := s.name(w.Key)
 		locks = append(locks, int64(hash(name)))
 		if w.remove {
-			changes = append(changes, s.statement(d.Delete, s.id, int64(w.ID)).counted(&places[i].seq))
+			changes = append(changes, s.statement(s.remove, s.id, int64(w.ID)).counted(&places[i].seq))
 			continue
 		}
 		joined = append(joined, w.Key)
@@ -71,19 +72,18 @@ func (s *session) commit(ctx context.Context, writes []write) ([]place, error) {
 
 func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
 	if c.Try { // most refusals need no write
-		snap, err := s.settle(ctx, nil, []string{c.Key}, false)
+		q, err := s.look(ctx, c.Key, false)
 		if err != nil {
 			return 0, false, err
 		}
-		if q := snap[c.Key]; q != nil && s.locate(q, c.ID).seq == 0 &&
-			backend.Granted(append(q.entries, backend.Entry{Weight: c.Weight, Limit: c.Limit})) <= len(q.rows) {
+		if s.locate(q, c.ID).seq == 0 && backend.Granted(append(q.entries, backend.Entry{Weight: c.Weight, Limit: c.Limit})) <= len(q.rows) {
 			return 0, false, backend.ErrBusy
 		}
 	}
 	p, err := s.writes.Do(ctx, write{Claim: c})
 	switch {
-	case err != nil:
-		return 0, false, err
+	case err != nil || p.err != nil:
+		return 0, false, cmp.Or(err, p.err)
 	case p.seq == 0:
 		return 0, false, s.whyGone(ctx)
 	case c.Try && !p.granted:
@@ -118,16 +118,11 @@ func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 }
 
 func (s *session) Evict(ctx context.Context, key string, seq int64) error {
-	snap, err := s.settle(ctx, nil, []string{key}, false)
-	if err != nil {
+	if _, err := s.look(ctx, key, false); err != nil { // so that an expired claim is gone
 		return err
 	}
 	var changed int64
-	if q := snap[key]; q != nil {
-		if i := slices.IndexFunc(q.rows, func(r row) bool { return r.Seq == seq }); i >= 0 {
-			err = s.write(ctx, s.statement(s.dialect.Delete, q.rows[i].session, q.rows[i].id).counted(&changed))
-		}
-	}
+	err := s.write(ctx, s.statement(s.evict, s.name(key), seq).counted(&changed))
 	if err == nil && changed == 0 {
 		return backend.ErrGone
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -161,6 +162,20 @@ func SQLTables(t *testing.T, url string, db *sql.DB, crashed int) {
 		l, err := dsync.NewMutex(c, "crowded").TryAcquire(t.Context())
 		Check(t, err)
 		Check(t, l.Release())
+	})
+	t.Run("a damaged row fails its own key and no other", func(t *testing.T) {
+		patient := Open(t, url)
+		damaged, sound := Lock(t, c, "damaged"), Lock(t, c, "sound")
+		doomed, waiters := Line(t, "damaged", patient)[0], Line(t, "sound", patient)
+		exec(t, fmt.Sprint("UPDATE dsync_claims SET weight = 0 WHERE seq = ", int64(damaged.Token()>>8)))
+		if _, err := doomed.Result(t); err == nil || !strings.Contains(err.Error(), "delete it") {
+			t.Errorf("a waiter behind the damaged row got %v", err)
+		}
+		if _, err := dsync.NewMutex(patient, "damaged").TryAcquire(t.Context()); err == nil || !strings.Contains(err.Error(), "delete it") {
+			t.Errorf("TryAcquire behind the damaged row got %v", err)
+		}
+		PassDown(t, sound, waiters...)
+		Check(t, damaged.Release())
 	})
 	t.Run("the settings are safe", func(t *testing.T) {
 		scheme, _, _ := strings.Cut(url, ":")
