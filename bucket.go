@@ -60,7 +60,7 @@ func (c *Client) joinBucket(key string, tk *ticket) (*bucket, error) {
 }
 
 // await waits until tk has a slot or has failed.
-func (b *bucket) await(ctx context.Context, tk *ticket, overdue <-chan time.Time) error {
+func (b *bucket) await(ctx context.Context, tk *ticket, overdue <-chan struct{}) error {
 	c := b.client
 	c.mu.Lock()
 	defer c.mu.Unlock()

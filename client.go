@@ -44,6 +44,7 @@ type Client struct {
 	renewing time.Time          // when the running attempt began, or zero
 	trouble  error              // why the last attempt failed, or nil
 	swapTime time.Duration      // how long reserving slots has lately taken, at most
+	swapped  time.Time          // when it last did
 	alarm    *time.Timer        // fires at the earliest deadline
 }
 

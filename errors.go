@@ -63,6 +63,9 @@ func storeError(key string, err error) error {
 // waitError reports a wait that ended for the given reason. trouble is what
 // the store last failed with, or nil if it was answering.
 func waitError(key string, reason, trouble error) error {
+	if trouble != nil && errors.Is(reason, ErrBusy) {
+		return fmt.Errorf("%w%.0w", keyError(ErrUnavailable, key, trouble), reason) // "busy" would misname the cause
+	}
 	if trouble != nil {
 		return fmt.Errorf("%w: %w", keyError(ErrUnavailable, key, trouble), reason)
 	}

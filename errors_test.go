@@ -47,3 +47,34 @@ func TestEvictWhoseReplyIsLostSucceeds(t *testing.T) {
 		is(t, c.Evict(t.Context(), "k", l.Token()), nil)
 	})
 }
+
+func TestExpiryDuringReleaseIsNoLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := newTap(memory.New())
+		l := hold(t, dsync.NewMutex(connect(t, link, dsync.WithTTL(2*time.Second)), "k").Acquire)
+		link.set(func(context.Context, string) error { return errors.New("refused") })
+		time.AfterFunc(2100*time.Millisecond, func() { link.set(nil) })
+		time.Sleep(1500 * time.Millisecond)
+		is(t, l.Err(), nil)
+		is(t, l.Release(), nil)
+	})
+}
+
+func TestReleaseReportsALeftoverThatStillHoldsTheKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := newTap(memory.New())
+		m := dsync.NewMutex(connect(t, link), "k")
+		first, second := hold(t, m.Acquire), begin(t.Context(), m.Acquire)
+		link.set(func(ctx context.Context, method string) error {
+			if method == "Remove" && link.count(method) == 1 {
+				return hang(ctx, method)
+			}
+			return nil
+		})
+		is(t, first.Release(), nil) // hands off, which leaves the waiter's own claim spare
+		if !second.granted() {
+			t.Fatal("there was no hand-off")
+		}
+		is(t, second.lease.Release(), dsync.ErrUnavailable)
+	})
+}

@@ -53,8 +53,12 @@ func (g *Gate) enter(ctx context.Context, try bool) (*Lease, error) {
 	s := shape{weight: 1, limit: g.size, try: try}
 	return g.observe(ctx, s, func() (*Lease, error) {
 		for t := g.target; ; {
-			if l, lapsed, err := g.pass(ctx, &t, s); !lapsed {
-				return l, g.outwait(ctx, err)
+			l, again, err := g.pass(ctx, &t, s)
+			if !again {
+				again, err = t.outwait(ctx, err)
+			}
+			if !again {
+				return l, err
 			}
 		}
 	})

@@ -24,9 +24,9 @@ func bubble(t *testing.T, name string, f func(*testing.T)) {
 }
 
 // connect returns a quiet client whose session is open.
-func connect(t *testing.T, b backend.Backend) *dsync.Client {
+func connect(t *testing.T, b backend.Backend, opts ...dsync.ClientOption) *dsync.Client {
 	t.Helper()
-	c, err := dsync.NewClient(b, dsync.WithLogger(zap.NewNop()))
+	c, err := dsync.NewClient(b, append(opts, dsync.WithLogger(zap.NewNop()))...)
 	is(t, err, nil)
 	t.Cleanup(func() { c.Close() })
 	is(t, c.Ping(t.Context()), nil)
@@ -115,6 +115,15 @@ func (p *tap) pass(ctx context.Context, method string) error {
 func hang(ctx context.Context, _ string) error {
 	<-ctx.Done()
 	return ctx.Err()
+}
+
+func slowly(slow string, d time.Duration) func(context.Context, string) error {
+	return func(_ context.Context, method string) error {
+		if method == slow {
+			time.Sleep(d)
+		}
+		return nil
+	}
 }
 
 func (p *tap) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {

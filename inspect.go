@@ -131,6 +131,9 @@ func (c *Client) Evict(ctx context.Context, key string, t Token) error {
 	}
 	attempts := 0
 	found, err := ask(ctx, c, keyName(key), answerTimeout, func(ctx context.Context, s *session) (bool, error) {
+		if t.seq() == 0 {
+			return false, nil // no claim has that number, and to a backend it means none
+		}
 		attempts++
 		err := s.Evict(ctx, key, t.seq())
 		if errors.Is(err, backend.ErrGone) {

@@ -81,7 +81,7 @@ func (l *Lease) Release() error {
 	l.checkDeadline()
 	l.released = true
 	l.end(ErrReleased)
-	lost := l.lost
+	lost, until := l.lost, cl.until
 	if l.ended != nil {
 		defer func() {
 			c.mu.Lock()
@@ -114,12 +114,18 @@ func (l *Lease) Release() error {
 			err = cl.release(ctx)
 		}
 	}
-	awaitAll(ctx, leftovers)
+	gone := errors.Is(err, backend.ErrGone) || errors.Is(err, backend.ErrExpired)
+	if gone && time.Until(until) <= 0 {
+		gone, err = false, nil // it was held when Release was called, and has run out since
+	}
+	if !awaitAll(ctx, leftovers) && err == nil {
+		err = errNoAnswer
+	}
 
 	switch {
 	case lost != nil || err == nil:
 		return lost
-	case errors.Is(err, backend.ErrGone), errors.Is(err, backend.ErrExpired):
+	case gone:
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		l.lose(errVanished)

@@ -74,9 +74,15 @@ func (l *Limiter) wait(ctx context.Context, try bool) error {
 		return err
 	}
 	done := l.observeWait(ctx, false)
-	err := l.outwait(ctx, l.takeSlot(ctx, l.rate, try))
-	done(err)
-	return err
+	for t := l.target; ; {
+		began := time.Now()
+		err := t.takeSlot(ctx, l.rate, try)
+		t.spend(began)
+		if again, err := t.outwait(ctx, err); !again {
+			done(err)
+			return err
+		}
+	}
 }
 
 func (t *target) checkRate(r Rate) error {
@@ -86,19 +92,31 @@ func (t *target) checkRate(r Rate) error {
 	return r.check(t.key)
 }
 
+// leastPause keeps callers with short deadlines from asking over and over.
+const leastPause = 250 * time.Millisecond
+
 // errTooLate reports that the next slot lies past the context's deadline.
 var errTooLate = errors.New("the next slot is too late")
 
-// outwait turns errTooLate into the end of ctx, which is what callers expect.
-func (t *target) outwait(ctx context.Context, err error) error {
+// outwait meets errTooLate with a pause, after which it is worth asking again:
+// someone ahead may have given up. Near the deadline it waits for the end of ctx,
+// which is what callers expect. Any other err is final.
+func (t *target) outwait(ctx context.Context, err error) (again bool, _ error) {
 	if !errors.Is(err, errTooLate) {
-		return err
+		return false, err
 	}
+	var paused <-chan time.Time
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) > 2*leastPause {
+		paused = time.After(time.Until(deadline) / 2)
+	}
+	defer t.spend(time.Now())
 	select {
+	case <-paused:
+		return true, nil
 	case <-ctx.Done():
-		return waitError(t.key, ctx.Err(), nil)
+		return false, waitError(t.key, ctx.Err(), nil)
 	case <-t.client.closing.Done():
-		return keyError(ErrClosed, t.key, nil)
+		return false, keyError(ErrClosed, t.key, nil)
 	}
 }
 
@@ -107,11 +125,15 @@ func (t *target) takeSlot(ctx context.Context, r Rate, try bool) error {
 	c := t.client
 	want := ticket{rate: r, try: try || t.impatient && t.maxWait <= 0}
 	want.deadline, _ = ctx.Deadline()
-	var overdue <-chan time.Time
-	if want.try {
-		overdue = time.After(answerTimeout)
-	} else if t.impatient {
-		want.latest, overdue = time.Now().Add(t.maxWait), time.After(t.maxWait)
+	var overdue <-chan struct{} // it stays closed, since a slot may have to be replaced
+	if want.try || t.impatient {
+		limit := answerTimeout
+		if !want.try {
+			limit, want.latest = t.maxWait, time.Now().Add(t.maxWait)
+		}
+		timeout, cancel := context.WithTimeout(context.Background(), limit)
+		defer cancel()
+		overdue = timeout.Done()
 	}
 
 	// A slot that is used after its time could bunch up with later ones, so the

@@ -92,6 +92,84 @@ func TestLimiter(t *testing.T) {
 			t.Errorf("it waited %v", time.Since(start))
 		}
 	})
+	bubble(t, "a slot that is given back goes to a wait that had none in time", func(t *testing.T) {
+		c := connect(t, memory.New())
+		gate := dsync.NewGate(c, "gate", 2, perMinute)
+		for _, wait := range []func(context.Context) error{
+			dsync.NewLimiter(c, "limiter", perMinute).Wait,
+			func(ctx context.Context) error {
+				return gate.Do(ctx, func(context.Context, *dsync.Lease) error { return nil })
+			},
+		} {
+			is(t, wait(t.Context()), nil)
+			ahead, giveUp := context.WithCancel(t.Context())
+			go wait(ahead) //nolint:errcheck // it is cancelled
+			synctest.Wait()
+			time.AfterFunc(time.Second, giveUp)
+			ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+			is(t, wait(ctx), nil)
+			cancel()
+		}
+	})
+	bubble(t, "a refund after a slow read does not free the slots that were used", func(t *testing.T) {
+		rate, store := dsync.Rate{N: 10, Per: time.Second, Burst: 10}, memory.New()
+		link := newTap(store)
+		slow, fast := dsync.NewLimiter(connect(t, link), "k", rate), dsync.NewLimiter(connect(t, store), "k", rate)
+		quitter, quit := context.WithCancel(t.Context())
+		link.set(func(_ context.Context, method string) error {
+			switch {
+			case method == "Loaded" && link.count(method) == 1: // until all have joined
+				time.Sleep(time.Millisecond)
+				return errors.New("refused")
+			case method == "Loaded":
+				time.Sleep(time.Second)
+			case method == "Swapped":
+				quit()
+				time.Sleep(time.Millisecond)
+			}
+			return nil
+		})
+		var running sync.WaitGroup
+		for range 9 {
+			running.Go(func() { is(t, slow.Wait(t.Context()), nil) })
+		}
+		is(t, slow.Wait(quitter), context.Canceled)
+		running.Wait()
+		admitted, end := 9, time.Now().Add(rate.Per)
+		for synctest.Wait(); fast.Wait(t.Context()) == nil && !time.Now().After(end); {
+			admitted++
+		}
+		if admitted > rate.N+rate.Burst {
+			t.Errorf("%d were admitted in one window", admitted)
+		}
+	})
+	bubble(t, "a slow store long ago leaves a new bucket full", func(t *testing.T) {
+		link := newTap(memory.New())
+		c := connect(t, link)
+		link.set(slowly("Swapped", 1400*time.Millisecond))
+		is(t, dsync.NewLimiter(c, "old", perMinute).Wait(t.Context()), nil)
+		link.set(nil)
+		time.Sleep(time.Minute)
+		for range 100 {
+			is(t, dsync.NewLimiter(c, "new", dsync.Rate{N: 100, Per: time.Second, Burst: 100}).TryWait(t.Context()), nil)
+		}
+	})
+	bubble(t, "the longest wait holds when it ends together with a swap", func(t *testing.T) {
+		const maxWait = 100 * time.Millisecond
+		for range 50 { // the two timers fire in either order
+			link := newTap(memory.New())
+			l := dsync.NewLimiter(connect(t, link), "k", dsync.Rate{N: 100, Per: time.Second}, dsync.WithMaxWait(maxWait))
+			link.set(func(ctx context.Context, method string) error {
+				if link.count("Swapped") > 0 && method == "Loaded" {
+					return hang(ctx, method)
+				}
+				return slowly("Swapped", maxWait)(ctx, method)
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			is(t, l.Wait(ctx), dsync.ErrBusy)
+			cancel()
+		}
+	})
 	bubble(t, "Shutdown fails waiters", func(t *testing.T) {
 		c := connect(t, memory.New())
 		gate := dsync.NewGate(c, "k", 3, perMinute)

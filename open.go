@@ -32,7 +32,7 @@ func Open(ctx context.Context, url string, opts ...ClientOption) (*Client, error
 	scheme := strings.ToLower(match[1])
 	open := backend.Lookup(scheme)
 	if open == nil {
-		return nil, fmt.Errorf("%w: unknown URL scheme %q (registered: %v); check its spelling, and import its backend "+
+		return nil, fmt.Errorf("%w: unknown URL scheme %q (registered: %v); check its spelling, or in Go import its backend "+
 			`or _ "github.com/dsync-go/dsync/backend/all"`, ErrInvalid, scheme, backend.Schemes())
 	}
 

@@ -82,21 +82,30 @@ func (b *bucket) round(ctx context.Context, reserve bool) (last time.Time, settl
 	read := time.Now()
 
 	c.mu.Lock()
+	if read.Sub(c.swapped) > 2*answerTimeout {
+		c.swapTime = 0 // it says nothing of the store as it is now
+	}
 	chosen, slots := plan(tickets, r, read, 3*c.swapTime/2, reserve)
 	c.mu.Unlock()
 	if len(chosen) == 0 {
 		return last, true, nil
 	}
 	// The slots count from the reply, and so may fall later than the cell says.
-	tail := &slots[len(slots)-1]
-	tail.after += int64(max(0, read.Sub(sent)-jitter))
+	// That stays true of the others when some are refunded.
+	late := int64(max(0, read.Sub(sent)-jitter))
+	for i := range slots {
+		if slots[i].after += late; i > 0 {
+			slots[i].before += late
+		}
+	}
+	tail := slots[len(slots)-1]
 	if settled, err = b.cell().swap(ctx, s, r.at, tail.after, time.Duration(tail.after-r.now)+cellSlack); !settled {
 		return last, false, err
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.swapTime = max(time.Since(read), c.swapTime/2)
+	c.swapTime, c.swapped = max(time.Since(read), c.swapTime/2), time.Now()
 	for _, tk := range chosen {
 		if !tk.finished { // those behind one that has given up move forward
 			tk.slot, slots = slots[0], slots[1:]
@@ -105,7 +114,7 @@ func (b *bucket) round(ctx context.Context, reserve bool) (last time.Time, settl
 		}
 	}
 	if len(slots) > 0 {
-		b.refund(chosen[0].rate, slots[0], *tail)
+		b.refund(chosen[0].rate, slots[0], tail)
 	}
 	return last, true, nil
 }

@@ -21,15 +21,16 @@ func (s *signal) fire() {
 	}
 }
 
-// awaitAll waits until all the channels are closed, or ctx ends.
-func awaitAll(ctx context.Context, events []<-chan struct{}) {
+// awaitAll reports whether all the channels are closed before ctx ends.
+func awaitAll(ctx context.Context, events []<-chan struct{}) bool {
 	for _, event := range events {
 		select {
 		case <-event:
 		case <-ctx.Done():
-			return
+			return false
 		}
 	}
+	return true
 }
 
 // slots bounds how many goroutines do something at once.

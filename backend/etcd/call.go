@@ -77,7 +77,7 @@ func classify(err error) error {
 	case is(rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty):
 		return backend.Permanent(fmt.Errorf("check the etcd user name and password: %w", err))
 	case is(rpctypes.ErrPermissionDenied):
-		return backend.Permanent(fmt.Errorf("give the etcd user readwrite on the namespace's prefix: %w", err))
+		return backend.Permanent(fmt.Errorf("give the etcd user readwrite on the namespace's prefix, and below each pinned path: %w", err))
 	case is(rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge):
 		return backend.Permanent(fmt.Errorf("leave --max-txn-ops and --max-request-bytes at their defaults or above: %w", err))
 	}

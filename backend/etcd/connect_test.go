@@ -3,12 +3,15 @@ package etcd_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
@@ -65,6 +68,24 @@ func TestForbiddenKeyHarmsNoOther(t *testing.T) {
 		})
 	}
 	running.Wait()
+	storetest.Keeps(t, l, ttl)
+}
+
+func TestForbiddenKeyWhoseRefusalIsLostHarmsNoOther(t *testing.T) {
+	t.Parallel()
+	const ttl = 5 * time.Second
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	server := guarded(t, "dsync/n")
+	c := storetest.Open(t, "etcd://app:"+storetest.Secret+"@"+link.Route(server.Addr), dsync.WithTTL(ttl))
+	l := storetest.Lock(t, c, "held")
+	link.Detain()
+	w := storetest.Wait(t, c, "off-limits")
+	storetest.Eventually(t, "the request", func() bool { return link.Detained() > 100 })
+	link.Heal()
+	if _, err := w.Result(t); err == nil || !strings.Contains(err.Error(), "readwrite") {
+		t.Errorf("got %v", err)
+	}
 	storetest.Keeps(t, l, ttl)
 }
 

@@ -93,8 +93,24 @@ func (s *session) write(ctx context.Context, w write) (written, error) {
 			result = alone[0]
 		}
 	}
+	s.suspect(w, err)
 	s.slots.end(slot, result.seq == 0, err)
 	return result, err
+}
+
+// suspect has renewals read a claim whose Enqueue has failed, unless its key is
+// forbidden: that read would fail them all.
+func (s *session) suspect(w write, err error) {
+	if err == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if backend.IsPermanent(err) {
+		delete(s.suspects, w.ID)
+	} else if !w.remove {
+		s.suspects[w.ID] = time.Now()
+	}
 }
 
 func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
@@ -108,15 +124,12 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 		}
 		return 0, false, backend.ErrBusy
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if err != nil {
-		if !backend.IsPermanent(err) { // a key that may not be written may not be read either
-			s.suspects[c.ID] = time.Now()
-		}
 		return 0, false, err
 	}
 	if !w.granted {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.places[c.ID] = w.place
 	}
 	return w.seq, w.granted, nil

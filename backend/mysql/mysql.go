@@ -43,7 +43,7 @@ type Backend struct {
 }
 
 // New returns a backend on a pool that the caller owns. Its connections must
-// have autocommit on, as they do by default.
+// have autocommit on, as they do by default, and should have rejectReadOnly.
 func New(db *sql.DB) *Backend {
 	b := &Backend{runner: sqlstore.Runner{DB: db}}
 	b.store = sqlstore.New(db, sqlstore.Dialect{

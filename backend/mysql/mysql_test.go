@@ -71,3 +71,14 @@ func TestUserWithOnlyDML(t *testing.T) {
 	storetest.Refused(t, strings.TrimSuffix(url, "dsync/"), "a database")
 	storetest.Refused(t, url+"?cacert="+certs.CA, "cacert")
 }
+
+func TestFollowsAFailoverBehindOneName(t *testing.T) {
+	t.Parallel()
+	old, successor := testserver.MySQL(t), testserver.MySQL(t)
+	for _, server := range []*testserver.Database{old, successor} { // read_only does not bind an administrator
+		server.Exec("CREATE USER app IDENTIFIED BY '"+storetest.Secret+"'", "GRANT ALL ON dsync.* TO app")
+	}
+	storetest.FollowsAFailover(t, "mysql://app:"+storetest.Secret+"@"+old.Addr+"/dsync", old.Addr, successor.Addr, func() {
+		old.Exec("SET GLOBAL read_only = 1")
+	})
+}

@@ -21,7 +21,7 @@ func open(_ context.Context, url string) (backend.Backend, error) {
 		return nil, err
 	}
 	if u.Path == "" || len(u.Hosts) > 1 {
-		return nil, fmt.Errorf("%w: name one host and a database, as in mysql://user:password@host:3306/db", backend.ErrBadURL)
+		return nil, fmt.Errorf("%w: name one host and a database, as in mysql://host:3306/db", backend.ErrBadURL)
 	}
 	query := u.Query()
 	ownTLS := query.Has("cacert") || query.Has("cert") || query.Has("key")
@@ -42,6 +42,7 @@ func open(_ context.Context, url string) (backend.Backend, error) {
 	}
 	config.User, config.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
 	config.Passwd, _ = u.User.Password()
+	config.RejectReadOnly = true       // so that a failover's old primary is left
 	config.Logger = &mysql.NopLogger{} // what it would log reaches the core as errors
 	connector, err := mysql.NewConnector(config)
 	if err != nil {

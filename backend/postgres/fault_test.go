@@ -178,3 +178,39 @@ func session(t *testing.T, config *pgx.ConnConfig, ttl time.Duration) backend.Se
 	storetest.Check(t, err)
 	return s
 }
+
+func TestFollowsAFailoverBehindOneName(t *testing.T) {
+	t.Parallel()
+	old, successor := testserver.Postgres(t), testserver.Postgres(t)
+	storetest.FollowsAFailover(t, old.URL, old.Addr, successor.Addr, func() {
+		db := old.DB(t)
+		old.Exec("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
+		storetest.Eventually(t, "the reload", func() bool {
+			return storetest.Count(t, db, "SELECT current_setting('transaction_read_only')::bool::int") == 1
+		})
+	})
+}
+
+// By default pgx follows a failed attempt at TLS with one in the clear.
+func TestBrokenHandshakeIsNotAWrongPassword(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	server.Exec("CREATE USER app NOLOGIN PASSWORD '" + storetest.Secret + "'") // refused with the code for a connection in the clear
+	config, err := pgx.ParseConfig("postgres://app:" + storetest.Secret + "@" + server.Addr + "/dsync")
+	storetest.Check(t, err)
+	for _, broken := range []bool{false, true} {
+		var dials atomic.Int64
+		config.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			if err == nil && broken && dials.Add(1) == 1 {
+				conn.Close()
+			}
+			return conn, err
+		}
+		db := stdlib.OpenDB(*config)
+		if _, err := postgres.New(db).Open(t.Context(), backend.Config{}); err == nil || backend.IsPermanent(err) == broken {
+			t.Errorf("with broken %t, permanent is %t: %v", broken, backend.IsPermanent(err), err)
+		}
+		db.Close()
+	}
+}

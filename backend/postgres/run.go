@@ -2,10 +2,8 @@ package postgres
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,6 +37,9 @@ func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) e
 			return err
 		}
 		err := send(ctx, conn, writes, reads)
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "25006" {
+			conn.Close(ctx) // it is read-only, and after a failover the same name leads elsewhere
+		}
 		if conn.PgConn().TxStatus() != 'I' && !conn.IsClosed() {
 			if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {
 				conn.Close(ctx)
@@ -108,27 +109,4 @@ func queue(batch *pgx.Batch, statements []sqlstore.Statement) {
 			})
 		}
 	}
-}
-
-func classify(err error) error {
-	// The text lists every attempt, and by default one without TLS follows a
-	// refusal: only the last says why connecting failed.
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || strings.HasSuffix(err.Error(), "server refused TLS connection") {
-		return backend.Permanent(fmt.Errorf("check sslmode and sslrootcert: %w", err))
-	}
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return err
-	}
-	switch code := refusal.Code; {
-	case code == "42P01":
-		return backend.Permanent(fmt.Errorf("%w: %w", sqlstore.ErrNoTable, err))
-	case code == "42P05" || code == "26000":
-		return backend.Permanent(fmt.Errorf("behind a pooler, set default_query_exec_mode=cache_describe: %w", err))
-	case strings.HasPrefix(code, "28") || strings.Contains(refusal.Message, "authentication failed"): // PgBouncer has no code for it
-		return backend.Permanent(fmt.Errorf("check the PostgreSQL user name and password: %w", err))
-	case strings.HasPrefix(code, "42") || strings.HasPrefix(code, "3D") || strings.HasPrefix(code, "3F"): // rights, database, schema
-		return backend.Permanent(err)
-	}
-	return err
 }

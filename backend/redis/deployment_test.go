@@ -193,3 +193,10 @@ func TestAcquireRidesOutARefusalToWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestFollowsAFailoverBehindOneName(t *testing.T) {
+	old, successor := testserver.Redis(t), testserver.Redis(t)
+	storetest.FollowsAFailover(t, old.URL, old.Addr, successor.Addr, func() {
+		old.Command("REPLICAOF", "127.0.0.1", fmt.Sprint(testserver.FreePort(t)))
+	})
+}

@@ -168,7 +168,7 @@ func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 }
 
 func (s *session) Evict(ctx context.Context, key string, seq int64) error {
-	answers, yes, err := s.tally(ctx, nil, evictScript, key, itoa(seq), s.longest)
+	answers, yes, err := s.tally(ctx, nil, evictScript, key, itoa(seq), s.longest, s.delay)
 	if err == nil && !s.possible(yes, len(answers)) {
 		return backend.ErrGone
 	}

@@ -30,8 +30,13 @@ func (b *Backend) agreed(lists [][]string) (items []string) {
 }
 
 func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
+	return s.list(ctx, key, s.delay)
+}
+
+// list does not count the silence of a server that started less than delay ms ago.
+func (s *session) list(ctx context.Context, key, delay string) ([]backend.Entry, error) {
 	lists, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisconn.Conn) ([]string, error) {
-		reply, err := server.Eval(ctx, listScript, s.names.Of(key))
+		reply, err := server.Eval(ctx, listScript, s.names.Of(key), delay)
 		if err != nil {
 			return nil, err
 		}
@@ -73,6 +78,9 @@ func decode(text string) (backend.Entry, error) {
 
 func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
 	lists, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisconn.Conn) (keys []string, _ error) {
+		if _, err := server.Eval(ctx, listScript, s.names.Of(pingKey), s.delay); err != nil { // it may have to abstain
+			return nil, err
+		}
 		hashes, err := server.Scan(ctx, s.names.Pattern(prefix))
 		if err != nil {
 			return nil, err

@@ -79,7 +79,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 		claims:  make(map[uint64]*claim), debts: make(map[*redisconn.Conn][]debt), listeners: make(map[string]map[*func()]struct{}),
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
-	if _, err := s.Queue(ctx, pingKey); err != nil { // also proves the right to run scripts
+	if _, err := s.list(ctx, pingKey, "0"); err != nil { // also proves the right to run scripts
 		s.Close()
 		return nil, err
 	}

@@ -133,7 +133,18 @@ func TestQuickRestartOfOneServerLosesNoLease(t *testing.T) {
 			l := narrowWin(t, servers, c)
 			servers[1].Kill()
 			servers[1].Start()
-			storetest.Check(t, c.Ping(t.Context()))
+			if claims, err := c.Inspect(t.Context(), "k"); err != nil || len(claims) != 1 {
+				t.Errorf("the claims are %v, %v", claims, err)
+			}
+			listed := false
+			for key, err := range c.Keys(t.Context(), "k") {
+				if storetest.Check(t, err); key == "k" {
+					listed = true
+				}
+			}
+			if !listed {
+				t.Error("the key is not listed")
+			}
 			storetest.Keeps(t, l, work)
 			storetest.Check(t, l.Release())
 		})

@@ -139,7 +139,8 @@ func (c Config) normalized() (Config, error) {
 		if key == "" {
 			return c, fmt.Errorf("no key is named for the path %q", path)
 		}
-		if err := checkPath(path); err != nil {
+		c.Paths[key] = strings.TrimSuffix(path, "/")
+		if err := checkPath(c.Paths[key]); err != nil {
 			return c, fmt.Errorf("key %q: %w", key, err)
 		}
 	}

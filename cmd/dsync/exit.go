@@ -70,10 +70,10 @@ func report(err error) int {
 }
 
 // A URL can turn up in a message by being typed in the wrong place.
-var password = regexp.MustCompile(`(://[^:/@\s]*:)\S*@|(password=)[^&\s"]*`)
+var password = regexp.MustCompile(`(://[^:/@\s]*:)\S*(@)|(password=)[^&\s"]*`)
 
 // say prints one line on standard error.
 func say(message string) {
-	message = password.ReplaceAllString(strings.TrimPrefix(message, "dsync: "), "$1$2***")
+	message = password.ReplaceAllString(strings.TrimPrefix(message, "dsync: "), "$1$3***$2")
 	fmt.Fprintln(os.Stderr, "dsync:", escape(strings.Join(strings.Fields(message), " ")))
 }

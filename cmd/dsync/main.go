@@ -28,6 +28,7 @@ type app struct {
 
 	owner   string
 	signals *relay
+	granted time.Duration // the TTL that leases can count on, once it is known
 }
 
 func main() {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
@@ -165,6 +166,20 @@ func TestModes(t *testing.T) {
 			s.Errorf("a failure and two more runs left %q", got)
 		}
 	})
+}
+
+func TestElectOutlastsAnOutage(t *testing.T) {
+	server := testserver.Redis(t)
+	p := shell{t, server.URL, t.TempDir()}.holding("--ttl", "1s", "elect", "k", "alpha")
+	server.Kill()
+	storetest.Eventually(t, "the loss", func() bool { return p.stderr.String() != "" })
+	select {
+	case <-p.exited:
+		t.Fatalf("it gave up: %s", p.stderr.String())
+	case <-time.After(3 * time.Second): // longer than a call that does not wait would
+	}
+	server.Start()
+	p.prints("ready\nready\n").signal(syscall.SIGTERM).exits(143, "campaigning again")
 }
 
 func TestElect(t *testing.T) {

@@ -26,15 +26,18 @@ func cannotStart(err error) error {
 
 // supervise has hold get a lease on key, and runs argv for as long as it lasts.
 func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv []string, hold func(work) error) error {
-	info, err := c.Describe(ctx)
-	if err != nil {
-		return err
+	if a.granted == 0 { // once, since after a loss the store may be down
+		info, err := c.Describe(ctx)
+		if err != nil {
+			return err
+		}
+		a.granted = info.TTL
 	}
 	stopShowing := a.showQueue(ctx, c, key)
 	defer stopShowing()
 
 	var lost error
-	err = hold(func(_ context.Context, l *dsync.Lease) error {
+	err := hold(func(_ context.Context, l *dsync.Lease) error {
 		stopShowing()
 		if lost = l.Err(); lost != nil {
 			return lost
@@ -54,7 +57,7 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		case <-l.Context().Done():
 		}
 		if lost = l.Err(); lost != nil {
-			child.stop(info.TTL / 20) // half of the promised lead
+			child.stop(a.granted / 20) // half of the promised lead
 			return lost
 		}
 		if child.code != 0 {

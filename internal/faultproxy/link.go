@@ -3,6 +3,7 @@
 package faultproxy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -33,6 +34,7 @@ type Link struct {
 	delay   time.Duration
 	changed chan struct{}           // closed and replaced when fault is set
 	routes  map[string]net.Listener // by the server's address
+	moved   map[string]string       // where a server's new connections go instead
 	conns   map[*conn]struct{}
 }
 
@@ -44,6 +46,7 @@ func New() *Link {
 		cancel:  cancel,
 		changed: make(chan struct{}),
 		routes:  make(map[string]net.Listener),
+		moved:   make(map[string]string),
 		conns:   make(map[*conn]struct{}),
 	}
 }
@@ -100,7 +103,8 @@ func (l *Link) accept(ln net.Listener, addr string) {
 		} else {
 			c := newConn(l, client)
 			l.conns[c] = struct{}{}
-			l.running.Go(func() { c.serve(addr) })
+			server := cmp.Or(l.moved[addr], addr)
+			l.running.Go(func() { c.serve(server) })
 		}
 		l.mu.Unlock()
 	}
@@ -128,6 +132,14 @@ func (l *Link) Delay(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.delay = d
+}
+
+// Move sends new connections for the server at addr to another, as a change of
+// DNS does, and leaves the old ones alone.
+func (l *Link) Move(addr, to string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.moved[addr] = to
 }
 
 // Heal ends the fault in force and any delay.

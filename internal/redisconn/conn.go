@@ -6,8 +6,10 @@ import (
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
+	"errors"
 	"io/fs"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +26,7 @@ type Conn struct {
 
 	publish string // the command that scripts publish with
 	hangUp  func() // closes Client, if Dial made it
+	redial  func() // has it connect afresh, if Dial made it for one server
 
 	troubled atomic.Bool  // the last EvalAll had no answer for some key
 	inFlight atomic.Int64 // calls under way
@@ -117,10 +120,19 @@ func (c *Conn) send(ctx context.Context, via rueidis.Client, cmd rueidis.Complet
 	c.inFlight.Add(-1)
 	if err != nil {
 		c.answered.Store(0)
-		return reply, Classify(err)
+		return reply, c.failed(err)
 	}
 	c.answered.Store(int64(time.Since(start)))
 	return reply, nil
+}
+
+// failed classifies the error of a command. It hangs up on a server that has been
+// demoted, since after a failover the same name leads elsewhere.
+func (c *Conn) failed(err error) error {
+	if refusal, ok := errors.AsType[*rueidis.RedisError](err); ok && c.redial != nil && strings.HasPrefix(refusal.Error(), "READONLY") {
+		c.redial()
+	}
+	return Classify(err)
 }
 
 // Doubt notes a sign that the connection has broken.

@@ -87,7 +87,7 @@ func (c *Conn) pipeline(ctx context.Context, s Script, all []Run) {
 			if r.Reply, r.Err = result.ToMessage(); Uncached(r.Err) {
 				again = append(again, r)
 			}
-			r.Err = Classify(r.Err)
+			r.Err = c.failed(r.Err)
 		}
 		runs = again
 	}

@@ -75,7 +75,8 @@ func (c *Conn) Describe(ctx context.Context) (backend.Info, error) {
 	for _, node := range nodes {
 		reply, err := c.Do(ctx, node, node.B().Info().Build())
 		if backend.IsPermanent(err) {
-			continue // the user may not ask
+			info.Warnings = append(info.Warnings, "The user may not run INFO, so maxmemory-policy is unchecked: grant +info.")
+			continue
 		} else if err != nil {
 			return info, err
 		}

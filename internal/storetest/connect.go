@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/testserver"
 )
 
@@ -80,4 +81,18 @@ func MutualTLS(t *testing.T, storeURL string, certs testserver.Certs) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	_ = failedOpen(ctx, t, storeURL+"?"+query.Encode(), 2*time.Second)
+}
+
+// FollowsAFailover checks that a client of url leaves the server at old, which
+// demote makes read-only without hanging up, once its name leads to successor.
+func FollowsAFailover(t *testing.T, url, old, successor string, demote func()) {
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	onlooker := Open(t, strings.Replace(url, old, successor, 1))                          // this sets it up, as replication would have
+	c := Open(t, strings.Replace(url, old, link.Route(old), 1), dsync.WithTTL(time.Hour)) // no renewal comes to its aid
+	Check(t, Lock(t, c, "before").Release())
+	link.Move(old, successor)
+	demote()
+	Lock(t, c, "after")
+	Queued(t, onlooker, "after", 1)
 }

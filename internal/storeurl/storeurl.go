@@ -24,7 +24,7 @@ type URL struct {
 // that is left out is localhost, and a port that is left out is defaultPort.
 func Parse(raw, defaultPort string) (URL, error) {
 	// Errors quote nothing: a password with a slash in it reads as a host.
-	malformed := fmt.Errorf("%w: write it as scheme://user:password@host:port, "+
+	malformed := fmt.Errorf("%w: write it as scheme://host:port, with any user:password@ before the host, "+
 		"and percent-encode any of / ? # @ %% in the user name, the password or an option", backend.ErrBadURL)
 
 	scheme, rest, ok := strings.Cut(raw, "://")
@@ -36,6 +36,9 @@ func Parse(raw, defaultPort string) (URL, error) {
 	u, err := url.Parse(scheme + "://" + rest[:start] + "host" + rest[end:])
 	if err != nil || strings.ContainsAny(rest[end:], "@#") {
 		return URL{}, malformed
+	}
+	if strings.HasPrefix(rest[end-min(end, 1):], "://") {
+		return URL{}, fmt.Errorf("%w: give each host without a scheme of its own, such as http://", backend.ErrBadURL)
 	}
 	if _, err := url.ParseQuery(u.RawQuery); err != nil {
 		return URL{}, malformed

@@ -28,7 +28,7 @@ func TestHostsAndPath(t *testing.T) {
 func TestBadURLShowsNoPassword(t *testing.T) {
 	for _, raw := range []string{
 		"x://u:sec/ret@a", "x://u:12/secret@a", "x://u:12?secret@a", "x://u:12#secret@a", "x://u:secret%@a",
-		"x://u:secret@a:99999", "x://u:secret", "x:/u:secret@a",
+		"x://u:secret@a:99999", "x://u:secret", "x:/u:secret@a", "x://u:secret@http://a:1",
 	} {
 		if _, err := storeurl.Parse(raw, "9"); !errors.Is(err, backend.ErrBadURL) || strings.Contains(err.Error(), "sec") {
 			t.Errorf("%s: got %v", raw, err)

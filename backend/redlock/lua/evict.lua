@@ -4,9 +4,11 @@
 --
 -- ARGV[2]  its sequence number
 -- ARGV[3]  for how long, at least, to keep the mark
+-- ARGV[4]  for how long after starting the server must abstain
 --
 -- Returns 1, or 0 if there was no vote.
 
+-- include abstain.lua
 -- include votes.lua
 
 local found, expiry = 0, now + ARGV[3]
@@ -18,4 +20,5 @@ for name, v in pairs(votes) do
 end
 if expiry > (evicted[ARGV[2]] or 0) then redis.call('HSET', key, 'e:' .. ARGV[2], format('%d', expiry)) end
 remember(0, expiry - now)
+if found == 0 then abstain(ARGV[4]) end
 return found

@@ -11,7 +11,7 @@
 
 local v = votes[ARGV[2]]
 if not v or v.attempt > ARGV[3] + 0 then
-  abstain(ARGV[4] or '0')
+  abstain(ARGV[4])
   return 0
 end
 remove(ARGV[2])
