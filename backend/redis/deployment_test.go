@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -126,18 +127,30 @@ func TestTLS(t *testing.T) {
 	storetest.MutualTLS(t, testserver.RedisTLS(t, certs).URL, certs)
 }
 
-func TestACLUsers(t *testing.T) {
-	// These are the rights that the documentation lists.
-	const rights = "~dsync:* +@connection +@scripting +@hash +@string +@pubsub +del +exists +pexpireat +time +scan +cluster|slots +cluster|shards"
-	s := testserver.Redis(t)
-	for user, extra := range map[string]string{"full": "&dsync:*", "mute": "resetchannels", "keyless": "resetkeys"} {
-		s.Command(strings.Fields("ACL SETUSER " + user + " on >" + storetest.Secret + " " + rights + " " + extra)...)
+// asUser gives the servers a user with the rights that the manual lists, as
+// amended by change, and returns url with its credentials.
+func asUser(t *testing.T, url, change string, servers ...*testserver.Server) string {
+	page, err := os.ReadFile("../../docs/stores/redis.md")
+	storetest.Check(t, err)
+	_, rights, _ := strings.Cut(string(page), "ACL SETUSER app on >password")
+	rights, _, _ = strings.Cut(rights, "\n")
+	for _, s := range servers {
+		s.Command(strings.Fields("ACL SETUSER app reset on >" + storetest.Secret + rights + " " + change)...)
 	}
-	url := func(user string) string { return "redis://" + user + ":" + storetest.Secret + "@" + s.Addr }
-	passesTheLock(t, url("full"))
-	passesTheLock(t, url("mute"))
-	storetest.Refused(t, url("keyless"), "rights")
-	storetest.Refused(t, url("full")+"?replica=1", "unknown option")
+	return strings.Replace(url, "://", "://app:"+storetest.Secret+"@", 1)
+}
+
+func TestACLUsers(t *testing.T) {
+	for _, change := range []string{"", "resetchannels", "-info"} {
+		s := testserver.Redis(t)
+		passesTheLock(t, asUser(t, s.URL, change, s))
+	}
+	for _, g := range []*testserver.RedisGroup{testserver.RedisSentinel(t), testserver.RedisCluster(t)} {
+		passesTheLock(t, asUser(t, g.URL+"&replicas=1", "", g.Servers...))
+	}
+	s := testserver.Redis(t)
+	storetest.Refused(t, asUser(t, s.URL, "resetkeys", s), "rights")
+	storetest.Refused(t, asUser(t, s.URL, "", s)+"?replica=1", "unknown option")
 }
 
 func TestOldProtocols(t *testing.T) {

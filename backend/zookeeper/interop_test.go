@@ -27,3 +27,10 @@ func TestSharesALockWithCurator(t *testing.T) {
 		return storetest.Process(t, curator(server.Addr, path))
 	})
 }
+
+func TestPinnedPathMayEndInASlash(t *testing.T) {
+	t.Parallel()
+	url := testserver.ZooKeeper(t).URL + "?path.k=/legacy"
+	l := storetest.Lock(t, storetest.Open(t, url), "k")
+	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url+"/"))...)
+}
