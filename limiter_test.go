@@ -154,6 +154,16 @@ func TestLimiter(t *testing.T) {
 			is(t, dsync.NewLimiter(c, "new", dsync.Rate{N: 100, Per: time.Second, Burst: 100}).TryWait(t.Context()), nil)
 		}
 	})
+	bubble(t, "an occasional caller of a distant store takes one round", func(t *testing.T) {
+		link := newTap(memory.New())
+		c, rate := connect(t, link), dsync.Rate{N: 100, Per: time.Second}
+		link.set(func(context.Context, string) error { time.Sleep(30 * time.Millisecond); return nil })
+		is(t, dsync.NewLimiter(c, "k", rate).Wait(t.Context()), nil)
+		for range 3 {
+			time.Sleep(time.Minute)
+			is(t, dsync.NewLimiter(c, "k", rate, dsync.WithMaxWait(100*time.Millisecond)).Wait(t.Context()), nil)
+		}
+	})
 	bubble(t, "the longest wait holds when it ends together with a swap", func(t *testing.T) {
 		const maxWait = 100 * time.Millisecond
 		for range 50 { // the two timers fire in either order

@@ -43,8 +43,7 @@ func (c *Client) renewClaims(ctx context.Context, s *session) error {
 	}
 	c.expire() // a reply that comes after the deadline revives nothing
 	s.ttl, s.longest, s.sent = renewal.TTL, max(s.longest, renewal.TTL), sent
-	// A store may report only the time that is left, and the lead must not shrink with it.
-	s.until = sent.Add(s.ttl - max(lossLead(s.ttl), s.longest/6))
+	s.until = sent.Add(s.ttl - max(lossLead(s.ttl), leastLead(s.longest)))
 	c.reconcile(s, renewal)
 	c.expire()
 	for _, q := range c.queues {

@@ -83,7 +83,7 @@ func (b *bucket) round(ctx context.Context, reserve bool) (last time.Time, settl
 
 	c.mu.Lock()
 	if read.Sub(c.swapped) > 2*answerTimeout {
-		c.swapTime = 0 // it says nothing of the store as it is now
+		c.swapTime = min(c.swapTime, read.Sub(sent)) // the store may since have become faster
 	}
 	chosen, slots := plan(tickets, r, read, 3*c.swapTime/2, reserve)
 	c.mu.Unlock()

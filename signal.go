@@ -21,13 +21,17 @@ func (s *signal) fire() {
 	}
 }
 
-// awaitAll reports whether all the channels are closed before ctx ends.
+// awaitAll reports whether all the channels are closed by the time ctx ends.
 func awaitAll(ctx context.Context, events []<-chan struct{}) bool {
 	for _, event := range events {
 		select {
 		case <-event:
 		case <-ctx.Done():
-			return false
+			select {
+			case <-event:
+			default:
+				return false
+			}
 		}
 	}
 	return true

@@ -44,6 +44,10 @@ func renewalPeriod(ttl time.Duration) time.Duration  { return ttl / 4 }
 func renewalTimeout(ttl time.Duration) time.Duration { return ttl / 5 }
 func lossLead(ttl time.Duration) time.Duration       { return ttl / 5 }
 
+// leastLead keeps the lead above a tenth of the whole TTL on a store that reports
+// only the time that is left. Any more would come out of the outage ridden out.
+func leastLead(ttl time.Duration) time.Duration { return ttl / 7 }
+
 // attempt returns the context for one request made in the background.
 func (c *Client) attempt() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.life, max(answerTimeout, c.ttl/4))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,8 +40,19 @@ func classify(err error) error {
 	return err
 }
 
-// broke reports whether the network failed any of the attempts that err lists.
+// broke reports whether the network failed any of the attempts that err lists,
+// once it had reached a server.
 func broke(err error) bool {
-	_, failed := errors.AsType[*net.OpError](err)
-	return failed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	if attempts, ok := errors.AsType[joined](err); ok {
+		return slices.ContainsFunc(attempts.Unwrap(), broke)
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Op != "dial"
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+type joined interface {
+	error
+	Unwrap() []error
 }

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -183,12 +184,14 @@ func TestFollowsAFailoverBehindOneName(t *testing.T) {
 	t.Parallel()
 	old, successor := testserver.Postgres(t), testserver.Postgres(t)
 	storetest.FollowsAFailover(t, old.URL, old.Addr, successor.Addr, func() {
+		awaitListener(t, old)
 		db := old.DB(t)
 		old.Exec("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
 		storetest.Eventually(t, "the reload", func() bool {
 			return storetest.Count(t, db, "SELECT current_setting('transaction_read_only')::bool::int") == 1
 		})
 	})
+	awaitListener(t, successor)
 }
 
 // By default pgx follows a failed attempt at TLS with one in the clear.
@@ -196,7 +199,8 @@ func TestBrokenHandshakeIsNotAWrongPassword(t *testing.T) {
 	t.Parallel()
 	server := testserver.Postgres(t)
 	server.Exec("CREATE USER app NOLOGIN PASSWORD '" + storetest.Secret + "'") // refused with the code for a connection in the clear
-	config, err := pgx.ParseConfig("postgres://app:" + storetest.Secret + "@" + server.Addr + "/dsync")
+	down := fmt.Sprint("127.0.0.1:", testserver.FreePort(t))                   // as one of localhost's two addresses often is
+	config, err := pgx.ParseConfig("postgres://app:" + storetest.Secret + "@" + down + "," + server.Addr + "/dsync")
 	storetest.Check(t, err)
 	for _, broken := range []bool{false, true} {
 		var dials atomic.Int64

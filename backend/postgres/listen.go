@@ -13,6 +13,9 @@ import (
 
 // listen uses a connection like the pool's but not from it, which may be small.
 func (b *Backend) listen(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error {
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	defer context.AfterFunc(b.primary.Context(), leave)()
 	starting, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	var config *pgx.ConnConfig

@@ -37,15 +37,19 @@ func TestTables(t *testing.T) {
 	storetest.SQLTables(t, server.URL, server.DB(t), 3000)
 }
 
-func TestWaitersAreWokenByNotification(t *testing.T) {
-	t.Parallel()
-	server := testserver.Postgres(t, "-c", "log_statement=all")
+func awaitListener(t *testing.T, server *testserver.Database) {
 	db := server.DB(t)
-	l := storetest.Lock(t, storetest.Open(t, server.URL), "k")
-	w := storetest.Line(t, "k", storetest.Open(t, server.URL))[0]
 	storetest.Eventually(t, "LISTEN", func() bool {
 		return storetest.Count(t, db, "SELECT COUNT(*) FROM pg_stat_activity WHERE query = 'LISTEN dsync' AND state = 'idle'") == 1
 	})
+}
+
+func TestWaitersAreWokenByNotification(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t, "-c", "log_statement=all")
+	l := storetest.Lock(t, storetest.Open(t, server.URL), "k")
+	w := storetest.Line(t, "k", storetest.Open(t, server.URL))[0]
+	awaitListener(t, server)
 	polls := func() int { return strings.Count(server.Log(), "c.queue IN") }
 	// The release comes just after a poll of the backstop, a second before the next.
 	storetest.Keeps(t, l, 200*time.Millisecond)

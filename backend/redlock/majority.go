@@ -118,8 +118,8 @@ func (s *session) tally(ctx context.Context, order lanes, script redisconn.Scrip
 	answers, err = poll(ctx, s, order, hurried, func(ctx context.Context, server *redisconn.Conn) (int64, error) {
 		reply, err := server.Eval(ctx, script, s.names.Of(key), args...)
 		if err != nil {
-			if script == withdrawScript {
-				s.owe(server, debt{redisconn.Run{Key: s.names.Of(key), Args: args}, time.Now()})
+			if script == withdrawScript { // owed without the restart delay, since the reply will not matter
+				s.owe(server, debt{redisconn.Run{Key: s.names.Of(key), Args: args[:2]}, time.Now()})
 			}
 			return 0, err
 		}

@@ -118,6 +118,12 @@ func TestWaitersDoNotKeepAHolderFromTheVoteItNeeds(t *testing.T) {
 	storetest.Keeps(t, l, ttl)
 }
 
+// allVote reports whether every server's restart delay is over.
+func allVote(t *testing.T, servers trio, c *dsync.Client) bool {
+	defer storetest.Lock(t, c, "warm").Release() //nolint:errcheck // only a probe
+	return !slices.ContainsFunc(servers, func(s *testserver.Server) bool { return len(s.Command("HKEYS", "dsync:r:{warm}")) < 2 })
+}
+
 func TestQuickRestartOfOneServerLosesNoLease(t *testing.T) {
 	t.Parallel()
 	const ttl = 4 * time.Second
@@ -126,10 +132,7 @@ func TestQuickRestartOfOneServerLosesNoLease(t *testing.T) {
 			t.Parallel()
 			servers := start(t)
 			c := storetest.Open(t, servers.guarded(), dsync.WithTTL(ttl))
-			storetest.Eventually(t, "all three to vote", func() bool {
-				defer storetest.Lock(t, c, "warm").Release() //nolint:errcheck // only a probe
-				return !slices.ContainsFunc(servers, func(s *testserver.Server) bool { return len(s.Command("HKEYS", "dsync:r:{warm}")) < 2 })
-			})
+			storetest.Eventually(t, "all three to vote", func() bool { return allVote(t, servers, c) })
 			l := narrowWin(t, servers, c)
 			servers[1].Kill()
 			servers[1].Start()
@@ -223,6 +226,28 @@ func TestRestartedServerDoesNotCountForATTL(t *testing.T) {
 	storetest.Lock(t, b, "k")
 	if l.Err() == nil || time.Since(restarted) < 1900*time.Millisecond {
 		t.Errorf("two empty servers granted the key after %v, when the holder's lease said %v", time.Since(restarted), l.Err())
+	}
+}
+
+func TestReleasesAreNotRepeatedToAServerThatAbstains(t *testing.T) {
+	t.Parallel()
+	const ttl, releases = 4 * time.Second, 50
+	servers := start(t)
+	c := storetest.Open(t, servers.guarded(), dsync.WithTTL(ttl))
+	storetest.Eventually(t, "all three to vote", func() bool { return allVote(t, servers, c) })
+	servers[0].Kill()
+	servers[0].Start()
+	for range releases {
+		storetest.Check(t, storetest.Lock(t, c, "k").Release())
+	}
+	l := storetest.Lock(t, c, "k")
+	servers[0].Command("CONFIG", "RESETSTAT")
+	storetest.Keeps(t, l, ttl/2)
+	// Each abstention runs INFO.
+	_, stats, _ := strings.Cut(strings.Join(servers[0].Command("INFO", "commandstats"), " "), "cmdstat_info:calls=")
+	var abstentions int
+	if _, err := fmt.Sscanf(stats, "%d", &abstentions); err != nil || abstentions >= releases {
+		t.Errorf("the server abstained %d times in two renewals (%v)", abstentions, err)
 	}
 }
 

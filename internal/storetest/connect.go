@@ -90,7 +90,10 @@ func FollowsAFailover(t *testing.T, url, old, successor string, demote func()) {
 	t.Cleanup(link.Close)
 	onlooker := Open(t, strings.Replace(url, old, successor, 1))                          // this sets it up, as replication would have
 	c := Open(t, strings.Replace(url, old, link.Route(old), 1), dsync.WithTTL(time.Hour)) // no renewal comes to its aid
-	Check(t, Lock(t, c, "before").Release())
+	rival := Open(t, url)
+	l := Lock(t, rival, "before")
+	PassDown(t, l, Line(t, "before", c)...)
+	Check(t, rival.Close())
 	link.Move(old, successor)
 	demote()
 	Lock(t, c, "after")
