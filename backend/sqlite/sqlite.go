@@ -16,16 +16,13 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
-	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/sqlstore"
-	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 //go:embed schema.sql
@@ -37,6 +34,7 @@ func Schema() string { return schema }
 // A Backend keeps queues in a SQLite file.
 type Backend struct {
 	runner sqlstore.Runner
+	writer writer
 	store  *sqlstore.Store
 }
 
@@ -44,7 +42,7 @@ type Backend struct {
 // in WAL mode. A busy timeout is not needed, and a long one keeps calls from
 // returning when their context ends.
 func New(db *sql.DB) *Backend {
-	b := &Backend{runner: sqlstore.Runner{DB: db}}
+	b := &Backend{runner: sqlstore.Runner{DB: db}, writer: writer{turn: make(chan struct{}, 1)}}
 	b.store = sqlstore.New(db, sqlstore.Dialect{
 		Name:       "SQLite",
 		Guarantees: []string{"Locks cover this host only.", "Waiters poll, so a hand-over can take up to 100 ms."},
@@ -75,21 +73,13 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 // Close frees the backend's prepared statements.
 func (b *Backend) Close() error { return b.runner.Close() }
 
-// run waits out other writers. SQLite's own busy timeout ignores the context.
 func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
-		err := b.runner.Run(ctx, writes, nil)
-		if err == nil {
-			writes = nil
-			err = b.runner.Run(ctx, nil, reads)
-		}
-		if code(err) != sqlite3.SQLITE_BUSY {
+	if len(writes) > 0 {
+		if err := b.writer.write(ctx, func() error { return b.runner.Run(ctx, writes, nil) }); err != nil {
 			return err
 		}
-		if !tasks.Sleep(ctx, rand.N(pause)) {
-			return errors.New("another process keeps the file locked")
-		}
 	}
+	return whenFree(ctx, func() error { return b.runner.Run(ctx, nil, reads) })
 }
 
 // code returns err's primary result code, or 0.

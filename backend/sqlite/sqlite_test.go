@@ -1,13 +1,20 @@
 package sqlite_test
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
+	modernc "modernc.org/sqlite"
 
+	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/backend/sqlite"
 	"github.com/dsync-go/dsync/internal/storetest"
 )
@@ -26,6 +33,41 @@ func TestContenders(t *testing.T) {
 	url, db := newFile(t)
 	storetest.Contenders(t, 100, func(int) string { return url })
 	storetest.SmallPool(t, db, sqlite.New(db))
+}
+
+func init() {
+	modernc.MustRegisterScalarFunction("slow_disk", 0, func(*modernc.FunctionContext, []driver.Value) (driver.Value, error) {
+		time.Sleep(200 * time.Millisecond)
+		return int64(0), nil
+	})
+}
+
+func TestBusyWriterDoesNotKeepOthersOut(t *testing.T) {
+	url, db := newFile(t)
+	hog, other := dsync.NewMutex(storetest.Open(t, url), "hog"), dsync.NewMutex(storetest.Open(t, url), "other")
+	for event, row := range map[string]string{"INSERT": "NEW", "DELETE": "OLD"} {
+		_, err := db.Exec("CREATE TRIGGER slow_" + event + " AFTER " + event + " ON dsync_claims WHEN " + row +
+			".queue = CAST('dsync/hog' AS BLOB) BEGIN SELECT slow_disk(); END")
+		storetest.Check(t, err)
+	}
+	nothing := func(context.Context, *dsync.Lease) error { return nil }
+	busy, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	var rounds atomic.Int64
+	running.Go(func() {
+		for hog.Do(busy, nothing) == nil {
+			rounds.Add(1)
+		}
+	})
+	for range 8 {
+		seen := rounds.Load()
+		storetest.Eventually(t, "the hog to have the file again", func() bool { return rounds.Load() > seen })
+		l, err := other.TryAcquire(t.Context())
+		storetest.Check(t, err)
+		storetest.Check(t, l.Release())
+	}
 }
 
 func TestTables(t *testing.T) {

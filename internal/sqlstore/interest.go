@@ -45,6 +45,9 @@ func (p *poller) postpone(in *interest, q *queue, i int, took time.Duration) {
 	if j := backend.Blocker(q.entries, i); j >= 0 {
 		ahead = ahead[j : j+1]
 	}
+	if !p.listening && !in.due.IsZero() {
+		in.due = time.Now().Add(in.interval(i-q.granted, took))
+	}
 	in.awaits = in.awaits[:0]
 	for _, r := range ahead {
 		in.awaits = append(in.awaits, r.Seq)
@@ -53,19 +56,21 @@ func (p *poller) postpone(in *interest, q *queue, i int, took time.Duration) {
 		}
 	}
 	for _, r := range q.rows[:i] { // nothing announces an expiry
-		in.hasten(time.Duration(min(r.remaining+1, backstop.Milliseconds())) * time.Millisecond)
+		in.hasten(time.Duration(min(r.remaining+1, time.Hour.Milliseconds())) * time.Millisecond)
 	}
-	if p.listening {
-		return
-	}
+}
+
+// interval returns how long to go without polling, behind so many other waiters.
+func (in *interest) interval(depth int, took time.Duration) time.Duration {
 	// Poll fast near the head of a queue that moves, and back off otherwise.
-	if in.pause = in.pause * 3 / 2; in.mark != int64(i) {
-		in.mark, in.pause = int64(i), fastestPoll*time.Duration(1+i-q.granted)
+	ahead := time.Duration(depth)
+	if in.pause = in.pause * 3 / 2; in.mark != int64(depth) {
+		in.mark, in.pause = int64(depth), fastestPoll*(1+ahead)
 	}
 	in.pause = min(in.pause, slowestPoll)
 	// Each waiter leaves the database time for those ahead of it, or a long
-	// queue would keep it too busy to move.
-	in.hasten(max(in.pause, took*time.Duration(i-q.granted)))
+	// queue would keep it too busy to move. One slow read must not stall it.
+	return max(in.pause, min(4*took*ahead, max(backstop, ahead*slowestPoll/2)))
 }
 
 // hasten makes the interest due within d.
