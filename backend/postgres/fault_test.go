@@ -184,14 +184,28 @@ func TestFollowsAFailoverBehindOneName(t *testing.T) {
 	t.Parallel()
 	old, successor := testserver.Postgres(t), testserver.Postgres(t)
 	storetest.FollowsAFailover(t, old.URL, old.Addr, successor.Addr, func() {
-		awaitListener(t, old)
 		db := old.DB(t)
 		old.Exec("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
 		storetest.Eventually(t, "the reload", func() bool {
 			return storetest.Count(t, db, "SELECT current_setting('transaction_read_only')::bool::int") == 1
 		})
 	})
-	awaitListener(t, successor)
+}
+
+func TestListenerOutlastsASilenceButLeavesAReadOnlyServer(t *testing.T) {
+	t.Parallel()
+	server := testserver.Postgres(t)
+	db := server.DB(t)
+	storetest.Lock(t, storetest.Open(t, server.URL), "k")
+	storetest.Line(t, "k", storetest.Open(t, server.URL, dsync.WithTTL(time.Hour))) // its session outlasts the test
+	storetest.Eventually(t, "a listener that has checked its connection", func() bool {
+		return storetest.Count(t, db, "SELECT COUNT(*) "+listeners+" AND query_start > backend_start + interval '4 s'") == 1
+	})
+	pid := storetest.Count(t, db, "SELECT pid "+listeners)
+	server.Exec("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
+	storetest.Eventually(t, "it to leave", func() bool {
+		return storetest.Count(t, db, fmt.Sprint("SELECT COUNT(*) FROM pg_stat_activity WHERE pid = ", pid)) == 0
+	})
 }
 
 // By default pgx follows a failed attempt at TLS with one in the clear.

@@ -11,11 +11,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+// silence is how long a listener hears nothing before it checks its connection.
+const silence = 5 * time.Second
+
 // listen uses a connection like the pool's but not from it, which may be small.
 func (b *Backend) listen(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error {
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
-	defer context.AfterFunc(b.primary.Context(), leave)()
 	starting, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	var config *pgx.ConnConfig
@@ -36,15 +36,33 @@ func (b *Backend) listen(ctx context.Context, ready func(), heard func(seq int64
 	if pooled {
 		return errors.ErrUnsupported // LISTEN would succeed, and deliver nothing
 	}
-	if _, err := conn.Exec(starting, "LISTEN dsync").ReadAll(); err != nil {
+	if err := subscribe(ctx, conn); err != nil {
 		return err
 	}
 	ready()
 	for {
-		if err := conn.WaitForNotification(ctx); err != nil {
+		quiet, cancel := context.WithTimeout(ctx, silence)
+		err := conn.WaitForNotification(quiet)
+		cancel()
+		if pgconn.Timeout(err) {
+			err = subscribe(ctx, conn)
+		}
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// subscribe fails on a server that has become read-only: after a failover its
+// name leads elsewhere, and nothing will be announced here.
+func subscribe(ctx context.Context, conn *pgconn.PgConn) error {
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
+	results, err := conn.Exec(ctx, "LISTEN dsync; SHOW transaction_read_only").ReadAll()
+	if err == nil && string(results[1].Rows[0][0]) == "on" {
+		return errors.New("the server is read-only")
+	}
+	return err
 }
 
 // connect also reports whether it has reached a pooler, which makes up the

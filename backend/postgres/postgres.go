@@ -20,7 +20,6 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/sqlstore"
-	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 //go:embed schema.sql
@@ -32,16 +31,15 @@ func Schema() string { return schema }
 
 // A Backend keeps queues in PostgreSQL.
 type Backend struct {
-	db      *sql.DB
-	store   *sqlstore.Store
-	primary *tasks.Epoch // ends when the server turns out to be read-only
+	db    *sql.DB
+	store *sqlstore.Store
 }
 
 // New returns a backend on a pool that the caller owns, which must come from
 // pgx's package stdlib. Behind a PgBouncer older than 1.21, give that pool
 // default_query_exec_mode=cache_describe.
 func New(db *sql.DB) *Backend {
-	b := &Backend{db: db, primary: tasks.NewEpoch(context.Background())}
+	b := &Backend{db: db}
 	b.store = sqlstore.New(db, sqlstore.Dialect{
 		Name:    "PostgreSQL",
 		Version: "SELECT current_setting('server_version')",

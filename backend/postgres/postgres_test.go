@@ -37,19 +37,17 @@ func TestTables(t *testing.T) {
 	storetest.SQLTables(t, server.URL, server.DB(t), 3000)
 }
 
-func awaitListener(t *testing.T, server *testserver.Database) {
-	db := server.DB(t)
-	storetest.Eventually(t, "LISTEN", func() bool {
-		return storetest.Count(t, db, "SELECT COUNT(*) FROM pg_stat_activity WHERE query = 'LISTEN dsync' AND state = 'idle'") == 1
-	})
-}
+const listeners = "FROM pg_stat_activity WHERE query LIKE 'LISTEN dsync%' AND state = 'idle'"
 
 func TestWaitersAreWokenByNotification(t *testing.T) {
 	t.Parallel()
 	server := testserver.Postgres(t, "-c", "log_statement=all")
+	db := server.DB(t)
 	l := storetest.Lock(t, storetest.Open(t, server.URL), "k")
 	w := storetest.Line(t, "k", storetest.Open(t, server.URL))[0]
-	awaitListener(t, server)
+	storetest.Eventually(t, "LISTEN", func() bool {
+		return storetest.Count(t, db, "SELECT COUNT(*) "+listeners) == 1
+	})
 	polls := func() int { return strings.Count(server.Log(), "c.queue IN") }
 	// The release comes just after a poll of the backstop, a second before the next.
 	storetest.Keeps(t, l, 200*time.Millisecond)

@@ -39,7 +39,6 @@ func (b *Backend) run(ctx context.Context, writes, reads []sqlstore.Statement) e
 		err := send(ctx, conn, writes, reads)
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "25006" {
 			conn.Close(ctx) // it is read-only, and after a failover the same name leads elsewhere
-			b.primary.End()
 		}
 		if conn.PgConn().TxStatus() != 'I' && !conn.IsClosed() {
 			if _, err := conn.Exec(ctx, "ROLLBACK"); err != nil {

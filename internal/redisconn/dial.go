@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,6 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/storeurl"
-	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // urlOptions are those that [rueidis.ParseURL] reads for any server.
@@ -66,12 +66,12 @@ func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 	// the only way to make it stop waiting for a silent server.
 	life, hangUp := context.WithCancel(context.Background())
 	var made atomic.Bool
-	sockets := tasks.NewEpoch(life)
+	open := sockets{life: life}
 	opt.DialCtxFn = func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
 		if opt.ForceSingleClient && !made.Load() {
 			return nil, errNotYet
 		}
-		return dial(ctx, sockets.Context(), addr, d, config)
+		return dial(ctx, open.current(), addr, d, config)
 	}
 	stop := context.AfterFunc(ctx, hangUp)
 	client, err := rueidis.NewClient(opt)
@@ -90,9 +90,37 @@ func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 		client.Close()
 	}
 	if client.Mode() == rueidis.ClientModeStandalone { // the others learn of a failover
-		c.redial = sockets.End
+		c.redial = open.closeAll
 	}
 	return c, nil
+}
+
+// sockets bounds the lives of a client's connections.
+type sockets struct {
+	life context.Context
+
+	mu    sync.Mutex // guards the rest
+	epoch context.Context
+	end   context.CancelFunc
+}
+
+// current returns the context that a new connection lasts for.
+func (s *sockets) current() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch == nil {
+		s.epoch, s.end = context.WithCancel(s.life)
+	}
+	return s.epoch
+}
+
+func (s *sockets) closeAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epoch != nil {
+		s.end()
+		s.epoch = nil
+	}
 }
 
 // dial makes a connection that is closed when life ends.

@@ -90,10 +90,7 @@ func FollowsAFailover(t *testing.T, url, old, successor string, demote func()) {
 	t.Cleanup(link.Close)
 	onlooker := Open(t, strings.Replace(url, old, successor, 1))                          // this sets it up, as replication would have
 	c := Open(t, strings.Replace(url, old, link.Route(old), 1), dsync.WithTTL(time.Hour)) // no renewal comes to its aid
-	rival := Open(t, url)
-	l := Lock(t, rival, "before")
-	PassDown(t, l, Line(t, "before", c)...)
-	Check(t, rival.Close())
+	Check(t, Lock(t, c, "before").Release())
 	link.Move(old, successor)
 	demote()
 	Lock(t, c, "after")
