@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"crypto/tls"
 	"math"
 	"net"
@@ -78,8 +79,11 @@ func startRedis(h *host) *server {
 						release, err = untilWoken(locks, key)
 						return unlock, err
 					}
-					_, release, err = locks.WithContext(background, key)
-					return unlock, err
+					for { // WithContext costs the same, but can hang even on a key of its own
+						if _, release, err = locks.TryWithContext(background, key); !errors.Is(err, rueidislock.ErrNotLocked) {
+							return unlock, err
+						}
+					}
 				}
 			}}
 		}},
