@@ -44,7 +44,7 @@ func poll[T any](ctx context.Context, s *session, order lanes, patient bool, req
 	deadline, _ := ctx.Deadline()
 	for i, server := range s.servers {
 		before, done := s.follow(order, i)
-		s.tasks.Go(func() {
+		server.Tasks.Go(func() {
 			defer close(done)
 			ctx, cancel := context.WithTimeout(s.life, max(straggle, time.Until(deadline)))
 			defer cancel()

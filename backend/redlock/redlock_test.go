@@ -251,6 +251,27 @@ func TestReleasesAreNotRepeatedToAServerThatAbstains(t *testing.T) {
 	}
 }
 
+// rueidis does not heed cancellation in a call that has a connection to itself.
+func TestCloseDoesNotWaitForStragglers(t *testing.T) {
+	t.Parallel()
+	servers, link := start(t), faultproxy.New()
+	t.Cleanup(link.Close)
+	url := strings.Replace(servers.url(), servers[0].Addr, link.Route(servers[0].Addr), 1)
+	for range 5 { // whether the call is of that kind depends on timing
+		link.Heal()
+		c := storetest.Open(t, url)
+		storetest.Eventually(t, "all three to vote", func() bool { return allVote(t, servers, c) })
+		l := storetest.Lock(t, c, "k")
+		link.Drop()
+		storetest.Check(t, l.Release())
+		began := time.Now()
+		storetest.Check(t, c.Close())
+		if took := time.Since(began); took > 1500*time.Millisecond {
+			t.Fatalf("Close took %v", took)
+		}
+	}
+}
+
 func TestSplitVotesEndWithOneWinner(t *testing.T) {
 	servers := start(t)
 	clients := make([]*dsync.Client, 6)

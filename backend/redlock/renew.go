@@ -135,7 +135,7 @@ func (s *session) owe(server *redisconn.Conn, debts ...debt) {
 func (s *session) spread(g grant, missing []*redisconn.Conn) {
 	for _, server := range missing {
 		before, done := s.follow(g.claim.order, slices.Index(s.servers, server))
-		s.tasks.Go(func() {
+		server.Tasks.Go(func() {
 			defer close(done)
 			ctx, cancel := context.WithTimeout(s.life, straggle)
 			defer cancel()

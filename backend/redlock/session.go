@@ -12,7 +12,6 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/redisconn"
-	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // Each server keeps its votes on a key in the hash <namespace>:r:{<key>}, laid
@@ -42,7 +41,6 @@ type session struct {
 
 	life      context.Context
 	stop      context.CancelFunc
-	tasks     tasks.Group
 	subscribe sync.Once
 	renewals  atomic.Int64 // begun so far; changed under mu
 
@@ -67,7 +65,6 @@ func (s *session) Swap(context.Context, string, string, string, time.Duration) e
 
 func (s *session) Revoke(context.Context) error { return nil }
 
-func (s *session) Close() {
-	s.stop()
-	s.tasks.Close()
-}
+// Close leaves it to the backend to wait for stragglers, once it has hung up:
+// nothing else makes rueidis stop waiting for a silent server.
+func (s *session) Close() { s.stop() }
