@@ -28,6 +28,11 @@ type Claim struct {
 	// Since is when the claim joined the queue, by the store's clock or its
 	// owner's. It is zero if the store does not know.
 	Since time.Time
+
+	// Expires is when the store will drop the claim unless its owner renews it, by
+	// this process's clock. A live owner keeps it more than half a TTL away. It is
+	// zero if the store does not say.
+	Expires time.Time
 }
 
 // Ping checks that the store answers. Like Inspect and Evict, it returns
@@ -91,7 +96,7 @@ func (c *Client) Inspect(ctx context.Context, key string) ([]Claim, error) {
 	for i, e := range queue {
 		claims[i] = Claim{
 			Owner: e.Owner, Value: e.Value, Weight: e.Weight, Limit: e.Limit,
-			Held: i < granted, Token: Token(engine.Token(e.Seq, 0)), Since: e.Since,
+			Held: i < granted, Token: Token(engine.Token(e.Seq, 0)), Since: e.Since, Expires: e.Expires,
 		}
 	}
 	return claims, nil

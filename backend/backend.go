@@ -166,6 +166,11 @@ type Entry struct {
 	Weight, Limit int64
 	Owner, Value  string
 	Since         time.Time // when it was enqueued, for display only; zero if unknown
+
+	// Expires is when the store will drop the claim unless it is renewed, for display
+	// only. It is on this process's clock: the time of the reply, plus the time that
+	// the store says is left. It is zero if the store does not say.
+	Expires time.Time
 }
 
 // A Renewal is the outcome of [Session.Renew].
