@@ -120,26 +120,31 @@ func countingDialer(count func([]byte)) func(context.Context, string, string) (n
 
 func (s *server) contenders() []contender {
 	own := func(name string, r role, only []string, cancellable bool, opts ...dsync.ClientOption) contender {
-		return contender{name, r, only, func(workload) client {
-			c := s.open(opts...)
-			ctx, cancel := context.WithCancel(background)
-			if !cancellable {
-				ctx = background
-			}
-			return client{close: func() { cancel(); c.Close() }, lock: func(key string) lock {
-				m := dsync.NewMutex(c.Client, key)
-				var held *dsync.Lease
-				unlock := func() error { return held.Release() }
-				return func() (_ func() error, err error) {
-					held, err = m.Acquire(ctx)
-					return unlock, err
-				}
-			}}
-		}, s.requests}
+		return contender{name, r, only, mutexes(s.open, cancellable, opts...), s.requests}
 	}
 	return append([]contender{
 		own("dsync", subject, nil, false),
 		own("dsync, cancellable context", variant, []string{"single", "parallel"}, true),
 		own("dsync, no hand-off", variant, []string{"hot"}, false, dsync.WithHandoff(0)),
 	}, s.peers...)
+}
+
+// mutexes returns the connect of a contender that locks with dsync.
+func mutexes(open func(...dsync.ClientOption) opened, cancellable bool, opts ...dsync.ClientOption) func(workload) client {
+	return func(workload) client {
+		c := open(opts...)
+		ctx, cancel := context.WithCancel(background)
+		if !cancellable {
+			ctx = background
+		}
+		return client{close: func() { cancel(); c.Close() }, lock: func(key string) lock {
+			m := dsync.NewMutex(c.Client, key)
+			var held *dsync.Lease
+			unlock := func() error { return held.Release() }
+			return func() (_ func() error, err error) {
+				held, err = m.Acquire(ctx)
+				return unlock, err
+			}
+		}}
+	}
 }

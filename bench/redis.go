@@ -12,14 +12,16 @@ import (
 
 	"github.com/bsm/redislock"
 	"github.com/go-redsync/redsync/v4"
-	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	redsyncpool "github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidislock"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/goredis"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/redisstore"
+	"github.com/dsync-go/dsync/internal/rueidisconn"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
 )
 
@@ -38,21 +40,26 @@ func startRedis(h *host) *server {
 	open := func(opts ...dsync.ClientOption) opened {
 		u, err := backendkit.ParseURL(s.URL, "")
 		must(err)
-		own, err := redisstore.Options(u, u.Host) // as a URL would make it, but counted
+		own, err := rueidisconn.Options(u, u.Host) // as a URL would make it, but counted
 		must(err)
 		own.DialCtxFn = option.DialCtxFn
 		conn, err := rueidis.NewClient(own)
 		must(err)
-		link := redisstore.New(conn)
+		link := rueidisconn.New(conn)
 		link.OneConnection = true
-		store := redisstore.NewStore(link)
-		return openOn(&store, conn.Close, opts)
+		store := redisstore.NewStore(redisstore.New(link))
+		return openOn(sessions{&store}, conn.Close, opts)
+	}
+	openOnGoRedis := func(opts ...dsync.ClientOption) opened {
+		c := pool()
+		return openOn(goredis.New(c), func() { c.Close() }, opts)
 	}
 
 	return &server{open: open, requests: requests, maxClients: 1000, ratePeers: redisRatePeers(pool, option, requests), peers: []contender{
+		{name: "dsync on go-redis", role: variant, requests: requests, connect: mutexes(openOnGoRedis, false)},
 		{name: "redsync", role: peer, requests: requests, connect: func(workload) client {
 			c := pool()
-			locks := redsync.New(goredis.NewPool(c))
+			locks := redsync.New(redsyncpool.NewPool(c))
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
 				m := locks.NewMutex(key, redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt))
 				unlock := func() error { _, err := m.Unlock(); return err }
@@ -101,6 +108,11 @@ func startRedis(h *host) *server {
 		}},
 	}}
 }
+
+// sessions makes a store into a backend whose connections the benchmark closes.
+type sessions struct{ *redisstore.Store }
+
+func (sessions) Close() error { return nil }
 
 // untilWoken asks again every two seconds, in case a wake-up was missed.
 func untilWoken(locks rueidislock.Locker, key string) (release func(), _ error) {

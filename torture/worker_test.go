@@ -28,7 +28,7 @@ import (
 	"github.com/dsync-go/dsync/backend/redis"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/faultproxy"
-	"github.com/dsync-go/dsync/internal/redisstore"
+	"github.com/dsync-go/dsync/internal/rueidisconn"
 )
 
 // A Job is what a worker process is told, in JSON in jobEnv. It then takes
@@ -102,7 +102,7 @@ func connect(url string, link *faultproxy.Link) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	opt, err := redisstore.Options(u, u.Host, "addr", "master_set")
+	opt, err := rueidisconn.Options(u, u.Host, "addr", "master_set")
 	if err != nil {
 		return nil, err
 	}

@@ -32,26 +32,16 @@ func keepsItsQueue(t *testing.T, url string, event func()) {
 	storetest.PassDown(t, l, waiters...)
 }
 
-// kill ends a primary once its replicas have what it has.
-func kill(t *testing.T, g *testredis.Group, primary *testredis.Server) {
-	for _, replica := range g.Replicas(primary) {
-		offset := newAdmin(t, primary.Addr).stat("master_repl_offset:")
-		a := newAdmin(t, replica.Addr)
-		storetest.Eventually(t, "replication", func() bool { return a.stat("master_repl_offset:") >= offset })
-	}
-	primary.Kill()
-}
-
 func TestQueueSurvives(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T){
 		"a cluster's failover": func(t *testing.T) {
 			g := testredis.StartCluster(t)
-			keepsItsQueue(t, g.URL+"&replicas=0", func() { kill(t, g, g.Owner(hash)) })
+			keepsItsQueue(t, g.URL+"&replicas=0", func() { g.Kill(g.Owner(hash)) })
 		},
 		"a sentinel's failover": func(t *testing.T) {
 			g := testredis.StartSentinel(t)
-			keepsItsQueue(t, g.URL+"&replicas=1", func() { kill(t, g, g.Primaries()[0]) })
+			keepsItsQueue(t, g.URL+"&replicas=1", func() { g.Kill(g.Primaries()[0]) })
 		},
 		"the migration of its slot": func(t *testing.T) {
 			g := testredis.StartCluster(t)

@@ -24,6 +24,7 @@ package redis
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/redis/rueidis"
@@ -31,6 +32,7 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/redisstore"
+	"github.com/dsync-go/dsync/internal/rueidisconn"
 )
 
 // ErrNotReplicated reports that too few replicas acknowledged a write. An acquire
@@ -38,7 +40,11 @@ import (
 var ErrNotReplicated = redisstore.ErrNotReplicated
 
 // A Backend keeps queues in Redis.
-type Backend struct{ store redisstore.Store }
+type Backend struct {
+	store   redisstore.Store
+	invalid error            // why Open must fail
+	dialled *redisstore.Conn // set if a URL led to it
+}
 
 // An Option configures a [Backend].
 type Option func(*Backend)
@@ -58,16 +64,27 @@ func WithReplicas(n int) Option {
 // keep it open for as long as any dsync client uses the backend. If client is
 // nil, [Backend.Open] fails.
 func New(client rueidis.Client, opts ...Option) *Backend {
-	return backendkit.Configure(&Backend{redisstore.NewStore(redisstore.New(client))}, opts)
+	if backendkit.IsNil(client) {
+		return &Backend{invalid: backend.Permanent(errors.New("redis.New was given a nil client: pass the one that rueidis.NewClient returns"))}
+	}
+	return backendkit.Configure(&Backend{store: redisstore.NewStore(redisstore.New(rueidisconn.New(client)))}, opts)
 }
 
 // Open implements [backend.Backend].
 func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	if b.invalid != nil {
+		return nil, b.invalid
+	}
 	return b.store.Open(ctx, cfg)
 }
 
 // Close implements [backend.Backend].
-func (b *Backend) Close() error { return b.store.Close() }
+func (b *Backend) Close() error {
+	if b.dialled != nil {
+		b.dialled.Close()
+	}
+	return nil
+}
 
 func init() {
 	for _, scheme := range []string{"redis", "rediss", "valkey", "valkeys"} {
@@ -83,7 +100,7 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 	if len(u.Hosts) > 1 {
 		return nil, backendkit.BadURL("give further hosts as ?addr=host:port, or for independent servers use redlock://")
 	}
-	opt, err := redisstore.Options(u, u.Host, "addr", "master_set", "sentinel_username", "sentinel_password", "replicas")
+	opt, err := rueidisconn.Options(u, u.Host, "addr", "master_set", "sentinel_username", "sentinel_password", "replicas")
 	if err != nil {
 		return nil, err
 	}
@@ -93,11 +110,12 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 	if err != nil {
 		return nil, backendkit.BadURL("replicas must be a number from 0 to 255")
 	}
-	conn, err := redisstore.Dial(ctx, opt)
+	client, err := rueidisconn.Dial(ctx, opt)
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{redisstore.NewStore(conn)}
+	conn := redisstore.New(client)
+	b := &Backend{store: redisstore.NewStore(conn), dialled: conn}
 	b.store.Replicas = int(replicas)
 	return b, nil
 }

@@ -18,10 +18,7 @@ package redlock
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -29,12 +26,14 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/redisstore"
+	"github.com/dsync-go/dsync/internal/redlock"
+	"github.com/dsync-go/dsync/internal/rueidisconn"
 )
 
 // A Backend keeps votes on several Redis servers.
 type Backend struct {
-	servers      []*redisstore.Conn
-	restartDelay time.Duration // negative for the client's TTL
+	store   redlock.Store
+	dialled []*redisstore.Conn // the connections that a URL led to
 }
 
 // An Option configures a [Backend].
@@ -45,53 +44,34 @@ type Option func(*Backend)
 // have different TTLs, give all of them the longest as the delay. Use 0 only for
 // servers with appendfsync always.
 func WithRestartDelay(d time.Duration) Option {
-	return func(b *Backend) { b.restartDelay = d }
+	return func(b *Backend) { b.store.RestartDelay = d }
 }
-
-var errTooFew = errors.New("a majority needs at least three different servers")
 
 // New returns a backend that uses one client for each server. The caller owns
 // the clients, and must keep them open for as long as any dsync client uses the
 // backend. New fails if there are fewer than three, or if one is nil.
 func New(clients []rueidis.Client, opts ...Option) (*Backend, error) {
 	if len(clients) < 3 {
-		return nil, fmt.Errorf("dsync: redlock: %w", errTooFew)
+		return nil, fmt.Errorf("dsync: redlock: %w", redlock.ErrTooFew)
 	}
-	b := &Backend{restartDelay: -1}
+	b := &Backend{store: redlock.Store{RestartDelay: -1}}
 	for i, client := range clients {
-		server := redisstore.New(client)
-		if server == nil {
+		if backendkit.IsNil(client) {
 			return nil, fmt.Errorf("dsync: redlock: client %d is nil: pass the one that rueidis.NewClient returns for each server", i)
 		}
-		b.servers = append(b.servers, server)
+		b.store.Servers = append(b.store.Servers, redisstore.New(rueidisconn.New(client)))
 	}
 	return backendkit.Configure(b, opts), nil
 }
 
 // Open implements [backend.Backend].
 func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
-	delay := b.restartDelay
-	if delay < 0 {
-		delay = cfg.TTL
-	}
-	s := &session{
-		Backend: b, cfg: cfg, id: rand.Text()[:20], names: redisstore.NewNames(cfg.Namespace, "r"),
-		ttl:     strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
-		delay:   strconv.FormatInt(delay.Milliseconds(), 10),
-		longest: strconv.FormatInt(max(cfg.TTL, delay).Milliseconds()+1, 10),
-		claims:  make(map[uint64]*claim), listeners: make(map[string]redisstore.Listeners),
-		life: backendkit.NewLife(context.Background()), doubts: make([]backendkit.Doubts[vote], len(b.servers)),
-	}
-	if _, err := s.list(ctx, pingKey, "0"); err != nil { // also proves the right to run scripts
-		s.Close()
-		return nil, err
-	}
-	return s, nil
+	return b.store.Open(ctx, cfg)
 }
 
 // Close implements [backend.Backend].
 func (b *Backend) Close() error {
-	for _, server := range b.servers {
+	for _, server := range b.dialled {
 		server.Close()
 	}
 	return nil

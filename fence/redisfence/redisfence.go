@@ -8,7 +8,6 @@ package redisfence
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,10 +18,7 @@ import (
 	"github.com/dsync-go/dsync/internal/fencing"
 )
 
-//go:embed raise.lua
-var raiseText string
-
-var raise = rueidis.NewLuaScript(raiseText)
+var raise = rueidis.NewLuaScript(fencing.RaiseInRedis)
 
 // A Fence keeps fences in Redis, and implements fence.Fence. It is safe for
 // concurrent use.
@@ -71,8 +67,8 @@ func (f *Fence) Do(ctx context.Context, resource string, t dsync.Token, cmds ...
 	}
 	results := conn.DoMulti(ctx, slices.Concat([]rueidis.Completed{conn.B().Multi().Build()}, cmds, []rueidis.Completed{conn.B().Exec().Build()})...)
 	replies, err := results[len(results)-1].ToArray()
-	if rueidis.IsRedisNil(err) { // only a greater token changes the fence
-		return nil, fmt.Errorf("%w: resource %q has just seen a token greater than %d", dsync.ErrStaleToken, resource, t)
+	if rueidis.IsRedisNil(err) {
+		return nil, fencing.Overtaken(resource, t)
 	}
 	for _, reply := range replies {
 		if !reply.IsNil() {

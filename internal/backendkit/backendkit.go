@@ -12,6 +12,7 @@ package backendkit
 import (
 	"context"
 	"net"
+	"reflect"
 
 	"github.com/dsync-go/dsync/internal/tasks"
 )
@@ -20,6 +21,16 @@ import (
 type Result[T any] struct {
 	Value T
 	Err   error
+}
+
+// Await returns the result from done, unless ctx ends first.
+func Await[T any](ctx context.Context, done <-chan Result[T]) (zero T, _ error) {
+	select {
+	case r := <-done:
+		return r.Value, r.Err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
 }
 
 // A Life is the context of a session's background work. It also owns the
@@ -50,6 +61,12 @@ func Configure[B any, Option ~func(*B)](b *B, options []Option) *B {
 		}
 	}
 	return b
+}
+
+// IsNil reports whether an interface is nil, or holds a nil pointer.
+func IsNil[Interface any](client Interface) bool {
+	v := reflect.ValueOf(client)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // Bind returns conn, changed so that it is also closed when ctx ends. That is

@@ -28,6 +28,10 @@ type Batcher[Req, Resp any] struct {
 	// error for them all.
 	Run func(context.Context, []Req) ([]Result[Resp], error)
 
+	// Detach runs every batch in the background, for a Run that does not return
+	// when its context is cancelled.
+	Detach bool
+
 	Life *Life // runs the batches of requests that had to wait
 
 	mu      sync.Mutex // guards the rest
@@ -47,16 +51,19 @@ type call[Req, Resp any] struct {
 func (b *Batcher[Req, Resp]) Do(ctx context.Context, req Req) (Resp, error) {
 	c := &call[Req, Resp]{ctx: ctx, req: req}
 	b.mu.Lock()
-	alone := b.running < b.Width
-	if alone {
+	room := b.running < b.Width
+	if room {
 		b.running++
-	} else {
+	}
+	if !room || b.Detach {
 		c.done, b.queue = make(chan struct{}), append(b.queue, c)
 	}
 	b.mu.Unlock()
-	if alone {
+	if c.done == nil {
 		b.run(ctx, []*call[Req, Resp]{c})
 		return c.resp.Value, c.resp.Err
+	} else if room {
+		b.next()
 	}
 	select {
 	case <-c.done:

@@ -52,6 +52,7 @@ var kinds = map[string]kind{
 	"mysql":    sqlKind(sqlfence.MySQL, func(t *testing.T) *testserver.Database { return testmysql.Start(t) }),
 	"sqlite":   sqlKind(sqlfence.SQLite, func(t *testing.T) *testserver.Database { return testsqlite.New(t) }),
 	"redis":    {func(t *testing.T) string { return testredis.Start(t).Addr }, redisAccount},
+	"go-redis": {func(t *testing.T) string { return testredis.Start(t).Addr }, goredisAccount},
 	"etcd":     {func(t *testing.T) string { return testetcd.Start(t).Addr }, etcdAccount},
 	"http":     {startBank, httpAccount},
 }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 )
 
@@ -16,19 +14,18 @@ func (s *session) Load(ctx context.Context, name string) (backend.Cell, error) {
 	if err != nil {
 		return backend.Cell{}, err
 	}
-	fields, _ := reply.ToArray()
+	fields := reply.Items
 	if len(fields) != 3 {
 		return backend.Cell{}, errReply
 	}
-	now, err1 := serverTime(fields)
-	value, err2 := fields[2].ToString()
-	return backend.Cell{Value: value, Now: now}, errors.Join(err1, err2)
+	now, err := serverTime(fields)
+	return backend.Cell{Value: fields[2].Text, Now: now}, err
 }
 
 // serverTime reads the answer to TIME from the first two fields of a reply.
-func serverTime(fields []rueidis.RedisMessage) (time.Time, error) {
-	seconds, err1 := fields[0].AsInt64()
-	micros, err2 := fields[1].AsInt64()
+func serverTime(fields []Reply) (time.Time, error) {
+	seconds, err1 := fields[0].number()
+	micros, err2 := fields[1].number()
 	return time.UnixMicro(seconds*1e6 + micros), errors.Join(err1, err2)
 }
 

@@ -33,16 +33,16 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 func (s *session) locate(ctx context.Context, script Script, r backend.Ref, ifAbsent error, args ...string) (p backendkit.Place, _ error) {
 	asOf := s.inbox.clock.Load()
 	reply, err := s.conn.Eval(ctx, script, s.queues.Of(r.Key), args...)
-	if err != nil || reply.IsInt64() {
+	if err != nil || reply.IsInt {
 		seq, err := integer(reply, err)
 		return backendkit.Place{Seq: seq, Granted: seq != 0}, ifZero(ifAbsent, seq, err)
 	}
-	pair, err := reply.AsIntSlice() // the sequence number, and the ms until a claim ahead may expire
-	if err != nil || len(pair) != 2 {
+	pair := reply.Items // the sequence number, and the ms until a claim ahead may expire
+	if len(pair) != 2 {
 		return p, errReply
 	}
-	s.inbox.expect(r.ID, asOf, time.Now().Add(time.Duration(min(pair[1]+1, 1<<32))*time.Millisecond))
-	return backendkit.Place{Seq: pair[0]}, nil
+	s.inbox.expect(r.ID, asOf, time.Now().Add(time.Duration(min(pair[1].Int+1, 1<<32))*time.Millisecond))
+	return backendkit.Place{Seq: pair[0].Int}, nil
 }
 
 // A waiter is one call of Wait.
@@ -100,8 +100,9 @@ func (w *waiter) reread(ctx context.Context) (backendkit.Place, error) {
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 	// An even sequence number marks a claim that was alone on its key. A plain
 	// HDEL removes it, unless someone else has looked at the key since.
-	if client := s.conn.client; r.Seq != 0 && r.Seq%2 == 0 {
-		removed, err := integer(s.conn.Do(ctx, client, client.B().Hdel().Key(s.queues.Of(r.Key)).Field(s.field(r.ID)).Build()))
+	if r.Seq != 0 && r.Seq%2 == 0 {
+		hash := s.queues.Of(r.Key)
+		removed, err := integer(s.conn.Do(ctx, Command{Words: []string{"HDEL", hash, s.field(r.ID)}, Key: hash}))
 		if err != nil || removed > 0 {
 			return err
 		}

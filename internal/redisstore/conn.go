@@ -1,74 +1,70 @@
 // Package redisstore keeps dsync's queues in Redis. It holds the Lua scripts and
 // the protocol around them, which start at [Store].
 //
-// [Conn] is the layer below: it connects, calls scripts within a context,
-// subscribes and classifies errors. The Redlock backend uses that layer too,
-// with scripts of its own.
+// [Conn] is the layer below: it calls scripts and classifies errors. Redlock uses
+// that layer too, with scripts of its own. Below that is a [Client], which rueidis
+// and go-redis each fill. This package links neither of them.
 package redisstore
 
 import (
 	"context"
 	"crypto/sha1"
 	"encoding/hex"
-	"fmt"
 	"io/fs"
-	"reflect"
 	"regexp"
-	"sync"
+	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/rueidis"
-
-	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A Conn is a client of one server, or of one replicated or sharded deployment.
 type Conn struct {
-	client  rueidis.Client
+	client  Client
 	cluster bool
+	publish string      // the command that scripts publish with
 	Tasks   tasks.Group // goroutines that are in a call on client
 
-	// OneConnection says that client sends every request on the same connection.
-	// [Dial] sets it. A caller's client may have several, and does not say.
-	OneConnection bool
-
-	publish string // the command that scripts publish with
-	hangUp  func() // closes client, if Dial made it
-	redial  func() // makes it reconnect, if Dial made it for one server
-
-	sockets    *sync.Map                   // the set of open *socket, if Dial made client
-	first      *dialer                     // for the URL's host, if Dial made client
-	shards     atomic.Pointer[[]slotRange] // as readShards last found them
-	refreshing atomic.Bool                 // refreshShards is at work
-
-	sharded  atomic.Bool  // it has refused keys of several slots, as a proxy for a cluster does
-	troubled atomic.Bool  // the last EvalAll had no answer for some key
-	inFlight atomic.Int64 // calls under way
-	answered atomic.Int64 // when one last got a reply, as time since start
+	sharded  atomic.Bool // it has refused keys of several slots, as a proxy for a cluster does
+	troubled atomic.Bool // the last EvalAll had no answer for some key
 }
 
-// New returns a Conn on a client that Close will leave open. It returns nil if
-// client is nil or holds a nil pointer.
-func New(client rueidis.Client) *Conn {
-	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil
-	}
+// New returns a Conn on client.
+func New(client Client) *Conn {
 	c := &Conn{client: client, publish: "PUBLISH"}
-	if client.Mode() == rueidis.ClientModeCluster {
+	if client.Cluster() {
 		c.cluster, c.publish = true, "SPUBLISH"
 	}
 	return c
 }
 
-// Close closes the connections that [Dial] made.
+// Close closes the client, and waits for the goroutines that were calling it.
 func (c *Conn) Close() {
-	if c != nil && c.hangUp != nil {
-		c.hangUp()
-		c.Tasks.Close()
-	}
+	c.client.Close()
+	c.Tasks.Close()
 }
+
+// A Source gives each session its Conn.
+type Source interface {
+	Connect(context.Context, backend.Config) (*Conn, error)
+	Disconnect(*Conn) // called when the session is closed
+}
+
+// Connect makes c a [Source] whose sessions all share it.
+func (c *Conn) Connect(context.Context, backend.Config) (*Conn, error) { return c, nil }
+
+// Disconnect implements [Source].
+func (*Conn) Disconnect(*Conn) {}
+
+// Check has the client replace the connections that have owed a reply for a sixth
+// of ttl. A session calls it before each attempt to renew. An attempt lasts longer
+// than that, so the next one never meets the same dead connection.
+func (c *Conn) Check(ttl time.Duration) { c.client.Check(max(ttl/6, leastSilence)) }
+
+// Explain returns the cause of err if the client can find one, and otherwise err.
+func (c *Conn) Explain(ctx context.Context, err error) error { return c.client.Explain(ctx, err) }
 
 // A Script is Lua for the server. Its first argument is the command to publish with.
 type Script struct{ text, sha string }
@@ -91,23 +87,31 @@ func Load(files fs.FS, name string) Script {
 
 // command calls a script: by its hash, or by its text for a server that has not
 // cached it.
-func (c *Conn) command(s Script, cached bool, keys, args []string) rueidis.Completed {
+func (c *Conn) command(s Script, cached bool, keys, args []string) Command {
+	verb, script := "EVAL", s.text
 	if cached {
-		return c.client.B().Evalsha().Sha1(s.sha).Numkeys(int64(len(keys))).Key(keys...).Arg(c.publish).Arg(args...).Build()
+		verb, script = "EVALSHA", s.sha
 	}
-	return c.client.B().Eval().Script(s.text).Numkeys(int64(len(keys))).Key(keys...).Arg(c.publish).Arg(args...).Build()
+	words := append(make([]string, 0, 4+len(keys)+len(args)), verb, script, strconv.Itoa(len(keys)))
+	return Command{Words: append(append(append(words, keys...), c.publish), args...), Key: keys[0]}
+}
+
+// Do sends a command, and returns when ctx ends.
+func (c *Conn) Do(ctx context.Context, cmd Command) (Reply, error) {
+	reply, err := c.client.Do(ctx, cmd)
+	return reply, Classify(err)
 }
 
 // Eval calls a script on one key.
-func (c *Conn) Eval(ctx context.Context, s Script, key string, args ...string) (rueidis.RedisMessage, error) {
+func (c *Conn) Eval(ctx context.Context, s Script, key string, args ...string) (Reply, error) {
 	return c.evalKeys(ctx, s, []string{key}, args)
 }
 
 // evalKeys calls a script. On a cluster, its keys must share a slot.
-func (c *Conn) evalKeys(ctx context.Context, s Script, keys, args []string) (rueidis.RedisMessage, error) {
-	reply, err := c.Do(ctx, c.client, c.command(s, true, keys, args))
+func (c *Conn) evalKeys(ctx context.Context, s Script, keys, args []string) (Reply, error) {
+	reply, err := c.Do(ctx, c.command(s, true, keys, args))
 	if uncached(err) {
-		reply, err = c.Do(ctx, c.client, c.command(s, false, keys, args))
+		reply, err = c.Do(ctx, c.command(s, false, keys, args))
 	}
 	return reply, err
 }
@@ -117,59 +121,9 @@ func (c *Conn) EvalInt(ctx context.Context, s Script, key string, args ...string
 	return integer(c.Eval(ctx, s, key, args...))
 }
 
-func integer(reply rueidis.RedisMessage, err error) (int64, error) {
-	if err != nil {
-		return 0, err
+func integer(reply Reply, err error) (int64, error) {
+	if err == nil && !reply.IsInt {
+		err = errReply
 	}
-	return reply.ToInt64()
-}
-
-var start = time.Now()
-
-// Do sends a command, and returns when ctx ends. rueidis ignores ctx while its
-// pipeline is full or it is connecting, so Do normally sends from a new goroutine.
-// It skips that cost if the only connection has just answered and has plenty of room.
-func (c *Conn) Do(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) (rueidis.RedisMessage, error) {
-	if c.OneConnection && c.inFlight.Load() < 128 && time.Since(start)-time.Duration(c.answered.Load()) < 5*time.Millisecond {
-		return c.send(ctx, via, cmd)
-	}
-	done := make(chan backendkit.Result[rueidis.RedisMessage], 1)
-	c.Tasks.Go(func() {
-		reply, err := c.send(ctx, via, cmd)
-		done <- backendkit.Result[rueidis.RedisMessage]{Value: reply, Err: err}
-	})
-	return await(ctx, done)
-}
-
-// await returns the result from done, unless ctx ends first.
-func await[T any](ctx context.Context, done <-chan backendkit.Result[T]) (zero T, _ error) {
-	select {
-	case r := <-done:
-		return r.Value, r.Err
-	case <-ctx.Done():
-		return zero, ctx.Err()
-	}
-}
-
-func (c *Conn) send(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) (rueidis.RedisMessage, error) {
-	c.inFlight.Add(1)
-	reply, err := via.Do(ctx, cmd).ToMessage()
-	c.inFlight.Add(-1)
-	if err != nil {
-		c.answered.Store(0)
-		return reply, c.failed(err)
-	}
-	c.answered.Store(int64(time.Since(start)))
-	return reply, nil
-}
-
-// failed classifies the error of a command. It reconnects if the server has
-// become a replica, because after a failover the same name leads to the new
-// primary.
-func (c *Conn) failed(err error) error {
-	if c.redial != nil && demoted(err) {
-		c.redial()
-		return fmt.Errorf("the server is a replica, and dsync needs the primary: %w", err)
-	}
-	return classify(err)
+	return reply.Int, err
 }

@@ -7,30 +7,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 )
 
-// uncached reports whether err says that the server lacks a script.
-func uncached(err error) bool {
-	if err == nil {
-		return false
-	}
-	refusal, ok := errors.AsType[*rueidis.RedisError](err)
-	return ok && refusal.IsNoScript()
-}
+// A Refusal is an error that a server has sent. Err is that error as the client's
+// library reports it.
+type Refusal struct{ Err error }
 
-// refusedWith reports whether err is a server's error that starts with code.
-func refusedWith(err error, code string) bool {
-	refusal, ok := errors.AsType[*rueidis.RedisError](err)
+func (r Refusal) Error() string { return strings.TrimPrefix(r.Err.Error(), "ERR ") }
+func (r Refusal) Unwrap() error { return r.Err }
+
+// uncached reports whether err says that the server lacks a script.
+func uncached(err error) bool { return err != nil && RefusedWith(err, "NOSCRIPT") }
+
+// RefusedWith reports whether err is a server's error that starts with code.
+func RefusedWith(err error, code string) bool {
+	refusal, ok := errors.AsType[Refusal](err)
 	return ok && strings.HasPrefix(refusal.Error(), code)
 }
 
-// demoted reports whether err comes from a replica. Redis 6 puts the name of a
+// Demoted reports whether err comes from a replica. Redis 6 puts the name of a
 // script before the code of an error that the script passes on.
-func demoted(err error) bool {
-	refusal, ok := errors.AsType[*rueidis.RedisError](err)
+func Demoted(err error) bool {
+	refusal, ok := errors.AsType[Refusal](err)
 	return ok && (strings.Contains(refusal.Error(), "READONLY ") || strings.Contains(refusal.Error(), "MASTERDOWN "))
 }
 
@@ -40,13 +39,16 @@ var errLogin = errors.New("check the Redis user name and password")
 // errReply reports a reply that no script gives.
 var errReply = backend.Permanent(errors.New("a script's reply makes no sense"))
 
-// classify marks the errors that a retry cannot fix. ErrClosing is not one of
-// them, because a failover also closes connections.
-func classify(err error) error {
+// Classify marks the errors that a retry cannot fix. A closed connection is not one
+// of them, because a failover also closes connections.
+func Classify(err error) error {
+	if err == nil {
+		return nil
+	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return backend.Permanent(err)
 	}
-	refusal, ok := errors.AsType[*rueidis.RedisError](err)
+	refusal, ok := errors.AsType[Refusal](err)
 	if !ok {
 		return err
 	}
@@ -54,6 +56,10 @@ func classify(err error) error {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(refusal.Error(), word) })
 	}
 	switch {
+	case Demoted(err):
+		return fmt.Errorf("the server is a replica, and dsync needs the primary: %w", err)
+	case has("cluster support disabled"):
+		return backend.Permanent(fmt.Errorf("the server is not part of a cluster, so use a client for one server: %w", err))
 	case has("WRONGPASS", "NOAUTH", "AUTH <password>", "invalid password"):
 		return backend.Permanent(fmt.Errorf("%w: %w", errLogin, err))
 	case has("NOPERM", "user executing the script", "ACL failure"):

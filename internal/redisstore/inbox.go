@@ -116,7 +116,7 @@ func (in *inbox) subscribe(channel string, grants bool) *subscription {
 		}
 	}
 	if ctx.Err() == nil {
-		in.life.Tasks.Go(func() { in.conn.Subscribe(ctx, channel, grants, confirm, handle) })
+		in.life.Tasks.Go(func() { in.conn.Subscribe(ctx, Subscription{channel, confirm, handle, grants}) })
 	}
 	return sub
 }
@@ -156,7 +156,7 @@ func (in *inbox) close() {
 	in.mu.Lock()
 	in.life.End(nil)
 	in.mu.Unlock()
-	stopping, stopped := context.WithTimeout(context.Background(), 2*unsubscribeTimeout)
+	stopping, stopped := context.WithTimeout(context.Background(), 2*UnsubscribeTimeout)
 	in.conn.Tasks.Go(func() {
 		in.life.Close()
 		stopped()

@@ -5,8 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/redis/rueidis"
+	"time"
 
 	"github.com/dsync-go/dsync/backend"
 )
@@ -16,25 +15,19 @@ func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error
 	if err != nil {
 		return nil, err
 	}
-	texts, err := reply.AsStrSlice()
-	if err != nil {
-		return nil, errReply
-	}
-	queue := make([]backend.Entry, len(texts))
-	for i, text := range texts {
-		if queue[i], err = decode(text); err != nil {
+	queue, now := make([]backend.Entry, len(reply.Items)/2), time.Now()
+	for i := range queue {
+		if queue[i], err = decode(reply.Items[2*i].Text); err != nil {
 			return nil, err
 		}
+		queue[i].Expires = now.Add(time.Duration(reply.Items[2*i+1].Int) * time.Millisecond)
 	}
 	slices.SortFunc(queue, func(a, b backend.Entry) int { return cmp.Compare(a.Seq, b.Seq) })
 	return queue, nil
 }
 
 func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
-	return s.conn.Keys(ctx, s.queues, prefix, listScript, []string{"count"}, func(reply rueidis.RedisMessage) bool {
-		claims, _ := reply.ToInt64()
-		return claims > 0
-	})
+	return s.conn.Keys(ctx, s.queues, prefix, listScript, []string{"count"}, func(reply Reply) bool { return reply.Int > 0 })
 }
 
 func (s *session) Describe(ctx context.Context) (backend.Info, error) {

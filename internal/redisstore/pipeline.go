@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/redis/rueidis"
 )
 
 // pipelineDepth is small enough that other requests get their turn on the
@@ -17,7 +15,7 @@ const pipelineDepth = 500
 type Run struct {
 	Key   string
 	Args  []string
-	Reply rueidis.RedisMessage
+	Reply Reply
 	Err   error
 
 	moreKeys []string // after Key; only evalAndWait sends them
@@ -32,7 +30,7 @@ func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
 	var enough <-chan time.Time
 	if c.cluster {
 		// A silent shard holds up every pipeline that has one of its keys. So after
-		// a failure we send each key on its own, and rueidis groups them by server.
+		// a failure we send each key on its own, and the client groups them by server.
 		if width = len(runs); c.troubled.Load() {
 			depth = 1
 		}
@@ -78,18 +76,17 @@ func (c *Conn) pipeline(ctx context.Context, s Script, all []Run) {
 		runs[i] = &all[i]
 	}
 	for cached := true; len(runs) > 0; cached = false {
-		cmds := make(rueidis.Commands, len(runs))
+		cmds := make([]Command, len(runs))
 		for i, r := range runs {
 			// On a second round, the first command caches the script for the rest.
 			cmds[i] = c.command(s, cached || i > 0, []string{r.Key}, r.Args)
 		}
 		var again []*Run
-		for i, result := range c.client.DoMulti(ctx, cmds...) {
+		for i, result := range c.client.DoAll(ctx, cmds) {
 			r := runs[i]
-			if r.Reply, r.Err = result.ToMessage(); uncached(r.Err) {
+			if r.Reply, r.Err = result.Value, Classify(result.Err); uncached(r.Err) {
 				again = append(again, r)
 			}
-			r.Err = c.failed(r.Err)
 		}
 		runs = again
 	}

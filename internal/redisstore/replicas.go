@@ -7,8 +7,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
 )
@@ -29,22 +27,22 @@ var errUngranted = errors.New("a failover has undone the grant")
 
 // evalReplicated calls a script that writes, and waits for the replicas. If they
 // are too few, it returns the script's reply with [ErrNotReplicated].
-func (s *session) evalReplicated(ctx context.Context, script Script, keys []string, args ...string) (rueidis.RedisMessage, error) {
+func (s *session) evalReplicated(ctx context.Context, script Script, keys []string, args ...string) (Reply, error) {
 	select {
 	case s.waits <- struct{}{}:
 	case <-ctx.Done():
-		return rueidis.RedisMessage{}, ctx.Err()
+		return Reply{}, ctx.Err()
 	}
-	done := make(chan backendkit.Result[rueidis.RedisMessage], 1)
+	done := make(chan Result, 1)
 	s.conn.Tasks.Go(func() {
 		defer func() { <-s.waits }()
 		ctx, cancel := context.WithTimeout(ctx, 3*replicaTimeout)
 		defer cancel()
 		runs := []Run{{Key: keys[0], moreKeys: keys[1:], Args: args}}
 		s.conn.evalAndWait(ctx, script, runs, quorum{s.Replicas, replicaTimeout})
-		done <- backendkit.Result[rueidis.RedisMessage]{Value: runs[0].Reply, Err: runs[0].Err}
+		done <- Result{Value: runs[0].Reply, Err: runs[0].Err}
 	})
-	return await(ctx, done) // rueidis ignores ctx while it dials
+	return backendkit.Await(ctx, done)
 }
 
 // confirm waits until the replicas have the grant of a claim.
@@ -62,7 +60,7 @@ func (s *session) confirm(ctx context.Context, r backend.Ref, seq int64) error {
 // evalCell calls a script on a cell. With replicas, even a read waits for them.
 // The value may come from a Swap that failed for lack of replicas, and its reader
 // would take it for a recorded success.
-func (s *session) evalCell(ctx context.Context, script Script, name string, args ...string) (rueidis.RedisMessage, error) {
+func (s *session) evalCell(ctx context.Context, script Script, name string, args ...string) (Reply, error) {
 	if s.Replicas <= 0 {
 		return s.conn.Eval(ctx, script, s.cellName(name), args...)
 	}
@@ -92,7 +90,7 @@ func (s *session) renewAll(ctx context.Context, runs []Run) error {
 
 	byShard := make(map[string][]int)
 	for i, r := range runs {
-		shard := s.conn.shardOf(r.Key)
+		shard := s.conn.client.ShardOf(r.Key)
 		runs[i].Err, byShard[shard] = errSilent, append(byShard[shard], i)
 	}
 	type outcome struct {
@@ -136,8 +134,8 @@ type quorum struct {
 }
 
 // check reads the reply to WAIT.
-func (q quorum) check(reply rueidis.RedisResult) error {
-	acks, err := reply.AsInt64()
+func (q quorum) check(r Result) error {
+	acks, err := integer(r.Value, r.Err)
 	if err == nil && acks < int64(q.replicas) {
 		return fmt.Errorf("%w: %d of %d replicas acknowledged it in %v", ErrNotReplicated, acks, q.replicas, q.timeout.Round(time.Millisecond))
 	}

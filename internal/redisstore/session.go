@@ -12,26 +12,23 @@ import (
 
 const pingKey = "dsync.ping"
 
-// A Store has the methods of a [backend.Backend].
+// A Store opens sessions on one deployment of Redis.
 type Store struct {
-	conn     *Conn
+	source   Source
 	Replicas int           // how many must acknowledge each write that a caller relies on
 	waits    chan struct{} // has an element for each connection that is in WAIT
 }
 
-// NewStore returns a Store on conn. If conn is nil, Open fails.
-func NewStore(conn *Conn) Store { return Store{conn: conn, waits: make(chan struct{}, maxWaits)} }
-
-// Close implements [backend.Backend].
-func (st *Store) Close() error {
-	st.conn.Close()
-	return nil
+// NewStore returns a Store whose sessions connect through source.
+func NewStore(source Source) Store {
+	return Store{source: source, waits: make(chan struct{}, maxWaits)}
 }
 
 // Redis has no sessions. A session is only a name, and each claim has its own
 // expiry time.
 type session struct {
 	*Store
+	conn          *Conn
 	cfg           backend.Config
 	queues, cells Names
 	id            string
@@ -42,18 +39,19 @@ type session struct {
 
 // Open implements [backend.Backend].
 func (st *Store) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
-	if st.conn == nil {
-		return nil, backend.Permanent(errors.New("redis.New was given a nil client: pass the one that rueidis.NewClient returns"))
+	conn, err := st.source.Connect(ctx, cfg)
+	if err != nil {
+		return nil, err
 	}
 	s := &session{
-		Store: st, cfg: cfg, id: rand.Text()[:20], queues: NewNames(cfg.Namespace, "q"), cells: NewNames(cfg.Namespace, "c"),
+		Store: st, conn: conn, cfg: cfg, id: rand.Text()[:20], queues: NewNames(cfg.Namespace, "q"), cells: NewNames(cfg.Namespace, "c"),
 		ttl:   strconv.FormatInt(cfg.TTL.Milliseconds()+1, 10), // the scripts round the time down
-		inbox: inbox{conn: st.conn, life: backendkit.NewLife(context.Background()), tickets: make(map[uint64]*ticket), subs: make(map[string]*subscription)},
+		inbox: inbox{conn: conn, life: backendkit.NewLife(context.Background()), tickets: make(map[uint64]*ticket), subs: make(map[string]*subscription)},
 	}
 	s.mutexText = s.encode(backend.Claim{Weight: 1, Limit: 1})
-	_, err := s.Queue(ctx, pingKey) // also checks the right to run scripts
-	if err == nil && st.conn.cluster && st.Replicas > 0 {
-		_, err = st.conn.readShards(ctx) // for renewAll
+	_, err = s.Queue(ctx, pingKey) // also checks the right to run scripts
+	if err == nil && conn.cluster && st.Replicas > 0 {
+		_, err = conn.primaries(ctx) // for renewAll
 	}
 	if err != nil {
 		s.Close()
@@ -64,7 +62,7 @@ func (st *Store) Open(ctx context.Context, cfg backend.Config) (backend.Session,
 
 func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
 	s.inbox.sweep(s.cfg.TTL)
-	s.conn.DropSilent(s.cfg.TTL)
+	s.conn.Check(s.cfg.TTL)
 	if len(claims) == 0 {
 		// The engine takes its measure of the round trip from renewals. On a cluster,
 		// the one shard that is asked does not speak for the others.
@@ -90,11 +88,11 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 
 	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
 	for i, r := range runs {
-		seqs, _ := r.Reply.AsIntSlice()
+		seqs := r.Reply.Items
 		switch {
 		case r.Err == nil && len(seqs) == len(asked[i]):
 			for j, ref := range asked[i] {
-				if ref.Seq = seqs[j]; ref.Seq != 0 {
+				if ref.Seq = seqs[j].Int; ref.Seq != 0 {
 					renewal.Live = append(renewal.Live, ref)
 				}
 			}
@@ -116,4 +114,7 @@ func (s *session) Watch(ctx context.Context, key string, changed func()) error {
 
 func (s *session) Revoke(context.Context) error { return nil }
 
-func (s *session) Close() { s.inbox.close() }
+func (s *session) Close() {
+	s.inbox.close()
+	s.source.Disconnect(s.conn)
+}

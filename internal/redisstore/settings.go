@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 )
 
@@ -23,12 +21,12 @@ type Settings map[string]string
 // the warnings about a server that depend on how the backend uses it.
 func (c *Conn) Describe(ctx context.Context, more func(Settings) []string) (backend.Info, error) {
 	info := backend.Info{Store: "Redis"}
-	nodes, err := c.primaries(ctx)
+	servers, err := c.primaries(ctx)
 	if err != nil {
 		return info, err
 	}
-	for _, node := range nodes {
-		s, err := c.settings(ctx, node)
+	for _, server := range servers {
+		s, err := c.settings(ctx, server)
 		if backend.IsPermanent(err) {
 			info.Warnings = append(info.Warnings, "The user may not run INFO, so eviction, persistence and replicas are unchecked: grant +info.")
 			continue
@@ -46,23 +44,21 @@ func (c *Conn) Describe(ctx context.Context, more func(Settings) []string) (back
 	return info, nil
 }
 
-func (c *Conn) settings(ctx context.Context, node rueidis.Client) (Settings, error) {
-	reply, err := c.Do(ctx, node, node.B().Info().Build())
+func (c *Conn) settings(ctx context.Context, server string) (Settings, error) {
+	reply, err := c.Do(ctx, Command{Words: []string{"INFO"}, Server: server})
 	if err != nil {
 		return nil, err
 	}
-	text, _ := reply.ToString()
 	s := make(Settings)
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(reply.Text) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		s[name] = value
 	}
 	if s["aof_enabled"] == "1" {
 		// Hosted servers often refuse CONFIG, and there is no remedy to offer for that.
-		reply, _ := c.Do(ctx, node, node.B().ConfigGet().Parameter("*appendfsync*").Build())
-		config, _ := reply.AsStrMap()
-		for name, value := range config {
-			s[name] = value
+		reply, _ := c.Do(ctx, Command{Words: []string{"CONFIG", "GET", "*appendfsync*"}, Server: server})
+		for i := 1; i < len(reply.Items); i += 2 {
+			s[reply.Items[i-1].Text] = reply.Items[i].Text
 		}
 	}
 	return s, ctx.Err()

@@ -2,88 +2,104 @@ package redisstore
 
 import (
 	"context"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/redis/rueidis"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
-// A slotRange is a run of a cluster's slots, and the address of their primary.
+// Shards remembers which server of a cluster has which slots. Its zero value knows
+// of no server.
+type Shards struct {
+	ranges     atomic.Pointer[[]slotRange]
+	refreshing atomic.Bool
+}
+
+// A slotRange is a run of a cluster's slots.
 type slotRange struct {
 	first, last int64
-	addr        string
+	servers     []string // the primary's address, and then those of its replicas
 }
 
-// readShards asks a cluster which server has which slots, and remembers that for
-// shardOf.
-func (c *Conn) readShards(ctx context.Context) (shards []slotRange, _ error) {
-	reply, err := c.Do(ctx, c.client, c.client.B().ClusterSlots().Build())
-	if err != nil {
-		return nil, err
-	}
-	ranges, _ := reply.ToArray()
-	for _, r := range ranges { // first slot, last slot, then the primary's host and port
-		fields, _ := r.ToArray()
-		if len(fields) < 3 {
-			return nil, errReply
+// ClusterSlots is the command whose reply [Shards.Learn] reads.
+var ClusterSlots = Command{Words: []string{"CLUSTER", "SLOTS"}}
+
+// Learn replaces what s knows with a reply to [ClusterSlots].
+func (s *Shards) Learn(reply Reply) error {
+	ranges := make([]slotRange, len(reply.Items))
+	for i, item := range reply.Items { // the first slot, the last, and then each server's host and port
+		if len(item.Items) < 3 {
+			return errReply
 		}
-		primary, _ := fields[2].ToArray()
-		if len(primary) < 2 {
-			return nil, errReply
-		}
-		first, _ := fields[0].AsInt64()
-		last, _ := fields[1].AsInt64()
-		host, _ := primary[0].ToString()
-		port, _ := primary[1].AsInt64()
-		shards = append(shards, slotRange{first, last, net.JoinHostPort(host, strconv.FormatInt(port, 10))})
-	}
-	c.shards.Store(&shards)
-	return shards, nil
-}
-
-// refreshShards calls readShards in the background, unless that is under way.
-func (c *Conn) refreshShards() {
-	if c.refreshing.CompareAndSwap(false, true) {
-		c.Tasks.Go(func() {
-			defer c.refreshing.Store(false)
-			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-			defer cancel()
-			_, _ = c.readShards(ctx) // the next redirection tries again
-		})
-	}
-}
-
-// shardOf returns a name that is the same for keys on the same server. It may be
-// out of date, which costs a redirection.
-func (c *Conn) shardOf(key string) string {
-	if shards := c.shards.Load(); shards != nil {
-		cmd := c.client.B().Exists().Key(key).Build() // rueidis exports its hash in no other way
-		for _, r := range *shards {
-			if slot := int64(cmd.Slot()); r.first <= slot && slot <= r.last {
-				return r.addr
+		ranges[i] = slotRange{first: item.Items[0].Int, last: item.Items[1].Int}
+		for _, server := range item.Items[2:] {
+			if len(server.Items) < 2 {
+				return errReply
 			}
+			ranges[i].servers = append(ranges[i].servers, net.JoinHostPort(server.Items[0].Text, strconv.FormatInt(server.Items[1].Int, 10)))
+		}
+	}
+	s.ranges.Store(&ranges)
+	return nil
+}
+
+func (s *Shards) known() []slotRange {
+	if ranges := s.ranges.Load(); ranges != nil {
+		return *ranges
+	}
+	return nil
+}
+
+// Of returns the address of the primary that has key, or "" if s knows of none.
+func (s *Shards) Of(key string) string {
+	n := Slot(key)
+	for _, r := range s.known() {
+		if r.first <= n && n <= r.last {
+			return r.servers[0]
 		}
 	}
 	return ""
 }
 
-// primaries returns a client for each server that takes writes.
-func (c *Conn) primaries(ctx context.Context) ([]rueidis.Client, error) {
-	if !c.cluster {
-		return []rueidis.Client{c.client}, nil
-	}
-	shards, err := c.readShards(ctx)
-	if err != nil {
-		return nil, err
-	}
-	nodes, byAddr := c.client.Nodes(), make(map[string]rueidis.Client)
-	for _, r := range shards {
-		if byAddr[r.addr] = nodes[r.addr]; nodes[r.addr] == nil {
-			return slices.Collect(maps.Values(nodes)), nil // known by another name: ask them all
+// Servers returns the addresses of the primaries, and those of their replicas.
+func (s *Shards) Servers() (primaries, replicas []string) {
+	for _, r := range s.known() {
+		if !slices.Contains(primaries, r.servers[0]) {
+			primaries, replicas = append(primaries, r.servers[0]), append(replicas, r.servers[1:]...)
 		}
 	}
-	return slices.Collect(maps.Values(byAddr)), nil
+	return primaries, replicas
+}
+
+// Refresh has client read the slots again in the background, unless that is under way.
+func (s *Shards) Refresh(ctx context.Context, background *tasks.Group, client Client) {
+	if s.refreshing.CompareAndSwap(false, true) {
+		background.Go(func() {
+			defer s.refreshing.Store(false)
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+			defer cancel()
+			_, _ = client.Primaries(ctx) // the next failure or redirection tries again
+		})
+	}
+}
+
+// Slot returns a key's slot in a cluster: the CRC-16/XMODEM of its hash tag, or of
+// the whole key if it has none, modulo 16,384.
+func Slot(key string) int64 {
+	if _, rest, opened := strings.Cut(key, "{"); opened {
+		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
+			key = tag
+		}
+	}
+	var crc uint16
+	for i := range len(key) {
+		x := crc>>8 ^ uint16(key[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
+	}
+	return int64(crc % 16384)
 }

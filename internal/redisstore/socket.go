@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -10,26 +11,37 @@ import (
 // leastSilence is longer than the round trip to a healthy server far away.
 const leastSilence = 350 * time.Millisecond
 
-// DropSilent closes the connections that have owed a reply for a sixth of ttl, so
-// that rueidis dials new ones. A session calls it before each attempt to renew.
-// An attempt lasts longer than that, so the next one never meets the same dead
-// connection.
-//
-// It does nothing to a client that [Dial] did not make.
-func (c *Conn) DropSilent(ttl time.Duration) {
-	if c.sockets == nil {
-		return
+var start = time.Now()
+
+// Sockets is a set of open connections, which are watched for silence.
+type Sockets struct{ open sync.Map }
+
+// Watch adds conn, which leads to the server at addr, and returns the connection to
+// use in its place. conn may be TLS.
+func (set *Sockets) Watch(conn net.Conn, addr string) net.Conn {
+	s := &socket{Conn: conn, tcp: conn, addr: addr, open: &set.open}
+	if secure, ok := conn.(*tls.Conn); ok {
+		s.tcp = secure.NetConn()
 	}
-	for s := range c.sockets.Range {
-		if s := s.(*socket); s.silentFor(max(ttl/6, leastSilence)) {
+	set.open.Store(s, nil)
+	return s
+}
+
+// DropSilent closes the connections that have owed a reply for longer than limit,
+// and reports whether there were any.
+func (set *Sockets) DropSilent(limit time.Duration) (dropped bool) {
+	for s := range set.open.Range {
+		if s := s.(*socket); s.silentFor(limit) {
 			s.Close()
+			dropped = true
 		}
 	}
+	return dropped
 }
 
 // A socket is a connection that knows for how long it has owed a reply.
 type socket struct {
-	net.Conn               // what rueidis uses, which may be TLS
+	net.Conn               // what the client uses, which may be TLS
 	tcp       net.Conn     // below it
 	addr      string       // of its server
 	heard     atomic.Int64 // the last read, as time since start
@@ -59,7 +71,7 @@ func (s *socket) Read(p []byte) (int, error) {
 
 // Close closes the socket. If it has gone silent, Close also closes the others to
 // its server that have heard nothing since. They are probably dead too, and each
-// one in rueidis's pool would otherwise cost an attempt to renew.
+// one in the client's pool would otherwise cost an attempt to renew.
 func (s *socket) Close() error {
 	if _, wasOpen := s.open.LoadAndDelete(s); wasOpen && s.silentFor(leastSilence) {
 		for other := range s.open.Range {

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 )
 
@@ -30,17 +28,17 @@ func (s *session) Spend(ctx context.Context, steps []backend.Step) ([]backend.Ou
 	// to send the steps again.
 	switch {
 	case len(steps) == 1 || err == nil:
-	case refusedWith(err, "CROSSSLOT"):
+	case RefusedWith(err, "CROSSSLOT"):
 		s.conn.sharded.Store(true)
 		return s.spendByKey(ctx, steps), nil
-	case refusedWith(err, "NOPERM"): // the user may lack the right to just one key
+	case RefusedWith(err, "NOPERM"): // the user may lack the right to just one key
 		return s.spendByKey(ctx, steps), nil
 	}
 	return outcomes, err
 }
 
 // spendByKey calls the script once for each key, which keeps that key's steps in
-// order. The calls run at the same time, and rueidis pipelines those for one server.
+// order. The calls run at the same time, and the client pipelines those for one server.
 // A server that fails or is silent fails only the steps of its own keys.
 func (s *session) spendByKey(ctx context.Context, steps []backend.Step) []backend.Outcome {
 	if deadline, ok := ctx.Deadline(); ok { // leave time to report on the rest
@@ -95,7 +93,7 @@ func (s *session) spendTogether(ctx context.Context, steps []backend.Step) ([]ba
 		}
 		args[i] = packStep(places[step.Key], step)
 	}
-	var reply rueidis.RedisMessage
+	var reply Reply
 	var err, unreplicated error
 	if s.Replicas > 0 && slices.ContainsFunc(steps, func(step backend.Step) bool { return step.Action != backend.Look }) {
 		reply, err = s.evalReplicated(ctx, spendScript, keys, args...)
@@ -107,7 +105,7 @@ func (s *session) spendTogether(ctx context.Context, steps []backend.Step) ([]ba
 	} else if err != nil {
 		return nil, err
 	}
-	fields, _ := reply.ToArray()
+	fields := reply.Items
 	if len(fields) != 2+2*len(steps) {
 		return nil, errReply
 	}
@@ -117,7 +115,7 @@ func (s *session) spendTogether(ctx context.Context, steps []backend.Step) ([]ba
 	}
 	outcomes := make([]backend.Outcome, len(steps))
 	for i, step := range steps {
-		outcomes[i] = parseOutcome(step.Key, now.UnixNano(), &fields[2+2*i], &fields[3+2*i])
+		outcomes[i] = parseOutcome(step.Key, now.UnixNano(), fields[2+2*i], fields[3+2*i])
 		// A look or a refusal admits nobody, so a failover cannot make it wrong.
 		harmless := step.Action == backend.Look || step.Action == backend.Take && outcomes[i].Taken == 0
 		if unreplicated != nil && !harmless {
@@ -147,26 +145,23 @@ const (
 )
 
 // parseOutcome reads the script's two values for a step.
-func parseOutcome(key string, now int64, count, state *rueidis.RedisMessage) backend.Outcome {
-	taken, err := count.ToInt64()
+func parseOutcome(key string, now int64, count, state Reply) backend.Outcome {
+	taken := count.Int
 	o := backend.Outcome{Taken: int(taken), Now: now}
 	switch {
-	case err != nil:
+	case !count.IsInt:
 	case taken == wrongType:
 		return backend.Outcome{Err: backend.Permanent(fmt.Errorf(
 			"another program, or a newer dsync, uses this namespace: cell %q or its note is not a Redis string", backend.RateCell+key))}
 	case taken == foreignValue:
-		value, _ := state.ToString()
-		if _, err := backend.ParseBucket(key, value, ""); err != nil {
+		if _, err := backend.ParseBucket(key, state.Text, ""); err != nil {
 			return backend.Outcome{Err: err}
 		}
-	case state.IsInt64():
-		ahead, _ := state.ToInt64()
-		o.Full = now + ahead
+	case state.IsInt:
+		o.Full = now + state.Int
 		return o
 	default:
-		text, _ := state.ToString()
-		full, paused, _ := strings.Cut(text, " ")
+		full, paused, _ := strings.Cut(state.Text, " ")
 		var err1, err2 error
 		o.Full, err1 = strconv.ParseInt(full, 10, 64)
 		o.Paused, err2 = strconv.ParseInt(paused, 10, 64)

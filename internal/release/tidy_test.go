@@ -12,7 +12,8 @@ const module = "github.com/dsync-go/dsync"
 
 // The import paths of each store's driver begin with these.
 const (
-	redisDriver     = "github.com/redis/"
+	redisDriver     = "github.com/redis/rueidis"
+	goRedisDriver   = "github.com/redis/go-redis/"
 	etcdDriver      = "go.etcd.io/"
 	zooKeeperDriver = "github.com/go-zookeeper/"
 	postgresDriver  = "github.com/jackc/"
@@ -20,7 +21,7 @@ const (
 	sqliteDriver    = "modernc.org/"
 )
 
-var drivers = []string{redisDriver, etcdDriver, zooKeeperDriver, postgresDriver, mySQLDriver, sqliteDriver}
+var drivers = []string{redisDriver, goRedisDriver, etcdDriver, zooKeeperDriver, postgresDriver, mySQLDriver, sqliteDriver}
 
 // ownDriver names the one driver that each package may bring, if any.
 var ownDriver = map[string]string{
@@ -30,6 +31,8 @@ var ownDriver = map[string]string{
 	"backend/memory":      "",
 	"backend/redis":       redisDriver,
 	"backend/redlock":     redisDriver,
+	"backend/goredis":     goRedisDriver,
+	"fence/goredisfence":  goRedisDriver,
 	"backend/etcd":        etcdDriver,
 	"backend/zookeeper":   zooKeeperDriver,
 	"backend/postgres":    postgresDriver,

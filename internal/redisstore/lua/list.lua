@@ -2,13 +2,14 @@
 --
 -- ARGV[2]  "count" to return only whether there are any
 --
--- Returns "<seq> <weight> <limit> ..." for each, in no order.
+-- Returns two items for each, in no order: "<seq> <weight> <limit> ...", and the ms
+-- until it expires.
 
 redis.call('HDEL', KEYS[1], '') -- works at maxmemory; see renew.lua
 
 -- include queue.lua
 
 if ARGV[2] == 'count' then return finish(high + low > 0 and 1 or 0) end
-local texts = {}
-for i, c in ipairs(claims()) do texts[i] = format('%.0f ', c.seq) .. c.body end
-return finish(texts)
+local items = {}
+for i, c in ipairs(claims()) do items[2 * i - 1], items[2 * i] = format('%.0f ', c.seq) .. c.body, c.expiry - now end
+return finish(items)

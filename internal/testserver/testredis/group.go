@@ -82,6 +82,26 @@ func StartCluster(t testserver.T) *Group {
 	return g
 }
 
+// Addrs returns the addresses that a client starts from: those of the sentinels, or of
+// three servers of a cluster.
+func (g *Group) Addrs() []string {
+	seeds := g.Servers
+	if g.sentinels != nil {
+		seeds = g.sentinels
+	}
+	return []string{seeds[0].Addr, seeds[1].Addr, seeds[2].Addr}
+}
+
+// Kill ends a primary once its replicas have what it has.
+func (g *Group) Kill(primary *Server) {
+	g.t.Helper()
+	offset := primary.Stat("master_repl_offset:")
+	for _, replica := range g.Replicas(primary) {
+		g.await("replication", func() bool { return replica.Stat("master_repl_offset:") >= offset })
+	}
+	primary.Kill()
+}
+
 func all(servers []*Server, ok func(*Server) bool) bool {
 	return !slices.ContainsFunc(servers, func(s *Server) bool { return !ok(s) })
 }

@@ -78,6 +78,14 @@ func (s *Server) Command(words ...string) []string {
 	return reply
 }
 
+// Stat returns the number after name in INFO, or 0.
+func (s *Server) Stat(name string) int {
+	s.t.Helper()
+	_, rest, _ := strings.Cut(s.Command("INFO", "everything")[0], "\n"+name)
+	n, _ := strconv.Atoi(rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))])
+	return n
+}
+
 func (s *Server) tryCommand(words ...string) ([]string, error) {
 	opt := rueidis.ClientOption{
 		InitAddress: []string{s.Addr}, ForceSingleClient: true, AlwaysRESP2: true, DisableCache: true, DisableRetry: true,

@@ -33,7 +33,8 @@ var (
 const pingKey = "dsync.ping"
 
 type session struct {
-	*Backend
+	store      *Store
+	servers    []*redisstore.Conn
 	cfg        backend.Config
 	id         string
 	names      redisstore.Names
@@ -65,7 +66,12 @@ func (s *session) Swap(context.Context, string, string, string, time.Duration) e
 
 func (s *session) Revoke(context.Context) error { return nil }
 
-// Close does not wait for requests that are still running. rueidis stops waiting
-// for a silent server only when its connections are closed, so Backend.Close
-// waits for them.
-func (s *session) Close() { s.life.End(nil) }
+// Close does not wait for requests that are still running. A client may stop waiting
+// for a silent server only when its connections are closed, so whoever closes them
+// waits.
+func (s *session) Close() {
+	s.life.End(nil)
+	for i, server := range s.servers {
+		s.store.Servers[i].Disconnect(server)
+	}
+}

@@ -80,7 +80,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 // count returns how many servers have renewed the ith grant, and which lack it.
 func count(reports []report, i int) (kept int, missing []*redisstore.Conn) {
 	for _, r := range reports {
-		if n, _ := r.runs[i].Reply.AsInt64(); n > 0 {
+		if r.runs[i].Reply.Int > 0 {
 			kept++
 		} else if r.runs[i].Err == nil {
 			missing = append(missing, r.server)
@@ -90,7 +90,7 @@ func count(reports []report, i int) (kept int, missing []*redisstore.Conn) {
 }
 
 func (s *session) renewOn(ctx context.Context, server *redisstore.Conn, grants []grant, strays []redisstore.Run) (report, error) {
-	server.DropSilent(s.cfg.TTL)
+	server.Check(s.cfg.TTL)
 	doubts := &s.doubts[slices.Index(s.servers, server)]
 	votes := doubts.Prune(s.cfg.TTL)
 	// This fails at once if the server is down, and is the sign of life for

@@ -1,4 +1,4 @@
-package redisstore
+package rueidisconn
 
 import (
 	"bufio"
@@ -11,12 +11,12 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/redisstore"
 )
 
 // slowHandshake is the least time after which a TLS handshake raises the suspicion
@@ -35,7 +35,7 @@ type dialer struct {
 	*net.Dialer
 	addr   string
 	config *tls.Config // nil without TLS; its ServerName is the URL's host
-	open   *sync.Map   // the set of open sockets
+	open   *redisstore.Sockets
 }
 
 // dial makes a connection that is closed when life ends.
@@ -61,19 +61,18 @@ func (d dialer) dial(ctx, life context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.open.Store(s, nil)
-	return backendkit.Bind(life, s), nil
+	return backendkit.Bind(life, d.open.Watch(s, d.addr)), nil
 }
 
 // connect makes a connection. Under TLS, the certificate must be for name.
-func (d dialer) connect(ctx context.Context, name string) (*socket, error) {
+func (d dialer) connect(ctx context.Context, name string) (net.Conn, error) {
 	began := time.Now()
 	tcp, err := d.DialContext(ctx, "tcp", d.addr)
 	if err != nil {
 		return nil, err
 	}
 	if d.config == nil {
-		return &socket{Conn: tcp, tcp: tcp, addr: d.addr, open: d.open}, nil
+		return tcp, nil
 	}
 
 	// Redis takes a handshake on its plain port for an unfinished command, and
@@ -100,7 +99,7 @@ func (d dialer) connect(ctx context.Context, name string) (*socket, error) {
 		}
 		return nil, err
 	}
-	return &socket{Conn: secure, tcp: tcp, addr: d.addr, open: d.open}, nil
+	return secure, nil
 }
 
 // probe sends commands without arguments on a new connection, one at a time. It

@@ -11,7 +11,9 @@ import (
 func (s *session) listen(key string, notify func()) (leave func()) {
 	s.subscribe.Do(func() {
 		for _, server := range s.servers {
-			server.Tasks.Go(func() { server.Subscribe(s.life, s.cfg.Namespace+":r", false, s.subscribed, s.announce) })
+			server.Tasks.Go(func() {
+				server.Subscribe(s.life, redisstore.Subscription{Channel: s.cfg.Namespace + ":r", Confirm: s.subscribed, Handle: s.announce})
+			})
 		}
 	})
 	name := s.names.Of(key)

@@ -22,7 +22,7 @@ const (
 	leastGrace = 30 * time.Millisecond
 )
 
-func (b *Backend) majority() int { return len(b.servers)/2 + 1 }
+func (s *session) majority() int { return len(s.servers)/2 + 1 }
 
 // lanes keeps a claim's requests to each server in order, although calls do not
 // wait for them all. Each element is closed when the latest request to its
@@ -138,6 +138,6 @@ func (s *session) tally(ctx context.Context, order lanes, ask ballot) (answers [
 
 // possible reports whether a majority may have something, given how many servers
 // answered and how many of those have it.
-func (b *Backend) possible(have, answered int) bool {
-	return have > 0 && have+len(b.servers)-answered >= b.majority()
+func (s *session) possible(have, answered int) bool {
+	return have > 0 && have+len(s.servers)-answered >= s.majority()
 }

@@ -1,4 +1,4 @@
-package redisstore
+package rueidisconn
 
 import (
 	"strings"

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/rueidis"
-
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/redisstore"
@@ -20,13 +18,13 @@ import (
 func never[T any]([]T) bool { return false }
 
 // agreed returns the items that a majority may have.
-func (b *Backend) agreed(lists [][]string) (items []string) {
+func (s *session) agreed(lists [][]string) (items []string) {
 	counts := make(map[string]int)
 	for _, item := range slices.Concat(lists...) {
 		counts[item]++
 	}
 	for item, n := range counts {
-		if b.possible(n, len(lists)) {
+		if s.possible(n, len(lists)) {
 			items = append(items, item)
 		}
 	}
@@ -40,24 +38,34 @@ func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error
 // list returns the granted claims on key. It ignores an empty answer from a
 // server that started less than delay ms ago.
 func (s *session) list(ctx context.Context, key, delay string) ([]backend.Entry, error) {
-	lists, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisstore.Conn) ([]string, error) {
+	replies, err := poll(ctx, s, nil, hurried, func(ctx context.Context, server *redisstore.Conn) (redisstore.Reply, error) {
 		reply, err := server.Eval(ctx, listScript, s.names.Of(key), delay)
 		if err != nil && key == pingKey {
-			return nil, server.Explain(ctx, err)
-		} else if err != nil {
-			return nil, err
+			err = server.Explain(ctx, err)
 		}
-		return reply.AsStrSlice()
+		return reply, err
 	}, never)
 	if err != nil {
 		return nil, err
 	}
+	left := make(map[string][]int64) // for each claim, the ms until each of its votes expires
+	for _, reply := range replies {
+		for i := 1; i < len(reply.Items); i += 2 {
+			text := reply.Items[i-1].Text
+			left[text] = append(left[text], reply.Items[i].Int)
+		}
+	}
 	var queue []backend.Entry
-	for _, text := range s.agreed(lists) {
+	for text, votes := range left {
+		if !s.possible(len(votes), len(replies)) {
+			continue
+		}
 		e, err := decode(text)
 		if err != nil {
 			return nil, err
 		}
+		slices.Sort(votes) // the claim lasts for as long as a majority of them
+		e.Expires = time.Now().Add(time.Duration(votes[max(len(votes)-s.majority(), 0)]) * time.Millisecond)
 		queue = append(queue, e)
 	}
 	// If a server is silent, claims may conflict. The later one is then the holder.
@@ -87,10 +95,7 @@ func (s *session) Keys(ctx context.Context, prefix string) ([]string, error) {
 		if _, err := server.Eval(ctx, listScript, s.names.Of(pingKey), s.delay); err != nil { // it may have to abstain
 			return nil, err
 		}
-		return server.Keys(ctx, s.names, prefix, listScript, nil, func(reply rueidis.RedisMessage) bool {
-			votes, _ := reply.ToArray()
-			return len(votes) > 0
-		})
+		return server.Keys(ctx, s.names, prefix, listScript, nil, func(reply redisstore.Reply) bool { return len(reply.Items) > 0 })
 	}, never)
 	return s.agreed(lists), err
 }
@@ -121,7 +126,7 @@ func (s *session) Describe(ctx context.Context) (backend.Info, error) {
 
 // warnings returns the ways in which one server can undo a majority.
 func (s *session) warnings(server redisstore.Settings, seen *sync.Map) (warnings []string) {
-	if how := server.Forgets(); how != "" && s.restartDelay >= 0 && s.restartDelay < s.cfg.TTL {
+	if how := server.Forgets(); how != "" && s.store.RestartDelay >= 0 && s.store.RestartDelay < s.cfg.TTL {
 		warnings = append(warnings, how+", or make restart_delay at least the TTL.")
 	}
 	if n, _ := server.Replicas(); n > 0 || server["role"] == "slave" {

@@ -1,4 +1,4 @@
-package redisstore
+package rueidisconn
 
 import (
 	"cmp"
@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/redisstore"
 )
 
 // urlOptions are those that [rueidis.ParseURL] reads for any server.
@@ -43,7 +43,7 @@ func Options(u backendkit.URL, host string, own ...string) (opt rueidis.ClientOp
 	opt.DisableCache = true // nothing is cached, and not every server has client tracking
 	opt.DisableRetry = true // the engine decides when to try again
 	opt.PipelineMultiplex = -1
-	opt.ConnWriteTimeout = cmp.Or(opt.ConnWriteTimeout, 2*time.Second) // see also DropSilent
+	opt.ConnWriteTimeout = cmp.Or(opt.ConnWriteTimeout, 2*time.Second) // see also Check
 	opt.Dialer.Timeout = cmp.Or(opt.Dialer.Timeout, 2*time.Second)
 	opt.Sentinel.Dialer, opt.Sentinel.TLSConfig = opt.Dialer, opt.TLSConfig
 	return opt, nil
@@ -53,7 +53,7 @@ var errNotYet = errors.New("not connecting yet")
 
 // Dial connects. With ForceSingleClient it leaves that to the first request, and
 // so returns at once whatever state the server is in.
-func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
+func Dial(ctx context.Context, opt rueidis.ClientOption) (*Client, error) {
 	// rueidis connects and closes without a context. Closing its sockets is
 	// the only way to make it stop waiting for a silent server.
 	life, hangUp := context.WithCancel(context.Background())
@@ -61,7 +61,7 @@ func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 	// Each connection lasts until the epoch in which it was dialled ends.
 	var current atomic.Pointer[backendkit.Life]
 	current.Store(backendkit.NewLife(life))
-	sockets := new(sync.Map)
+	sockets := new(redisstore.Sockets)
 	opt.DialCtxFn = func(ctx context.Context, addr string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
 		if opt.ForceSingleClient && !made.Load() {
 			return nil, errNotYet
@@ -78,10 +78,10 @@ func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 		if hangUp(); client != nil {
 			client.Close()
 		}
-		return nil, first.explain(ctx, classify(cmp.Or(err, ctx.Err())))
+		return nil, first.explain(ctx, redisstore.Classify(translate(cmp.Or(err, ctx.Err()))))
 	}
 	c := New(client)
-	c.sockets, c.first, c.OneConnection = sockets, &first, !c.cluster
+	c.sockets, c.first, c.OneConnection = sockets, &first, !c.Cluster()
 	c.hangUp = func() {
 		hangUp()
 		client.Close()
@@ -92,9 +92,24 @@ func Dial(ctx context.Context, opt rueidis.ClientOption) (*Conn, error) {
 	return c, nil
 }
 
+// Check does nothing to a client that [Dial] did not make.
+func (c *Client) Check(silence time.Duration) {
+	if c.sockets != nil {
+		c.sockets.DropSilent(silence)
+	}
+}
+
+// Close closes the connections that [Dial] made.
+func (c *Client) Close() {
+	if c.hangUp != nil {
+		c.hangUp()
+		c.tasks.Close()
+	}
+}
+
 // Explain returns the cause of err, if the server hung up because it is not what
 // the URL says. Otherwise it returns err. [Dial] does this itself if it connects.
-func (c *Conn) Explain(ctx context.Context, err error) error {
+func (c *Client) Explain(ctx context.Context, err error) error {
 	if c.first == nil {
 		return err
 	}
