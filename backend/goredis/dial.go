@@ -39,7 +39,6 @@ func (s *server) newPool() *pool {
 			// go-redis would print the error, and after many of them stop dialling for a second.
 			return unmade{fmt.Errorf("%w", err)}, nil // it unwraps a handshake's error once
 		}
-		s.heard()
 		if s.origin.sentinel() && !s.leadsTo(p, conn) {
 			s.retire(p)
 		}
@@ -53,7 +52,8 @@ func (s *server) newPool() *pool {
 		return watched, nil
 	}
 	opt.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
-		if s.heard(); s.given.OnConnect == nil {
+		s.heard() // not before now, because a proxy accepts connections even if its server is down
+		if s.given.OnConnect == nil {
 			return nil
 		}
 		return s.given.OnConnect(ctx, conn)
