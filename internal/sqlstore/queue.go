@@ -149,5 +149,9 @@ func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error
 	if err != nil {
 		return nil, err
 	}
+	answered := time.Now()
+	for i, r := range q.rows {
+		q.entries[i].Expires = answered.Add(time.Duration(r.remaining) * time.Millisecond)
+	}
 	return q.entries, nil
 }

@@ -177,15 +177,36 @@ func SQLTables(t *testing.T, url string, db *sql.DB, crashed int) {
 		PassDown(t, sound, waiters...)
 		Check(t, damaged.Release())
 	})
-	t.Run("the settings are safe", func(t *testing.T) {
+	open := func(t *testing.T) backend.Session {
 		scheme, _, _ := strings.Cut(url, ":")
 		b, err := backend.Lookup(scheme)(t.Context(), url)
 		Check(t, err)
-		defer b.Close()
-		s, err := b.Open(t.Context(), backend.Config{Namespace: "n", TTL: time.Second, Log: func(string) {}})
+		t.Cleanup(func() { b.Close() })
+		s, err := b.Open(t.Context(), backend.Config{Namespace: "n", TTL: time.Minute, Log: func(string) {}})
 		Check(t, err)
-		defer s.Close()
-		if info, err := s.Describe(t.Context()); err != nil || info.Version == "" || len(info.Warnings) > 0 {
+		t.Cleanup(s.Close)
+		return s
+	}
+	t.Run("each claim expires with its own session's row", func(t *testing.T) {
+		before := time.Now()
+		var seq int64
+		for _, s := range []backend.Session{open(t), open(t)} {
+			var err error
+			seq, _, err = s.Enqueue(t.Context(), backend.Claim{Ref: backend.Ref{Key: "k", ID: 1}, Weight: 1, Limit: 1})
+			Check(t, err)
+		}
+		exec(t, fmt.Sprint("UPDATE dsync_sessions SET expires = expires + 3600000 WHERE id IN (SELECT session FROM dsync_claims WHERE seq = ", seq, ")"))
+		queue, err := open(t).Queue(t.Context(), "k")
+		Check(t, err)
+		const rounding = 3 * time.Millisecond
+		for i, left := range []time.Duration{time.Minute, time.Minute + time.Hour} {
+			if got := queue[i].Expires; got.Before(before.Add(left-rounding)) || time.Until(got) > left+rounding {
+				t.Errorf("claim %d expires in %v, want %v", i, time.Until(got), left)
+			}
+		}
+	})
+	t.Run("the settings are safe", func(t *testing.T) {
+		if info, err := open(t).Describe(t.Context()); err != nil || info.Version == "" || len(info.Warnings) > 0 {
 			t.Errorf("Describe: %+v, %v", info, err)
 		}
 	})
