@@ -15,8 +15,11 @@ import (
 	modernc "modernc.org/sqlite"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/sqlite"
+	"github.com/dsync-go/dsync/internal/sqlstore/pooltest"
 	"github.com/dsync-go/dsync/internal/storetest"
+	"github.com/dsync-go/dsync/internal/testserver/testsqlite"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -69,6 +72,11 @@ func TestBusyWriterDoesNotKeepOthersOut(t *testing.T) {
 		storetest.Check(t, err)
 		storetest.Check(t, l.Release())
 	}
+}
+
+func TestApplicationCannotStarveLeases(t *testing.T) {
+	t.Parallel()
+	pooltest.Suite{Server: testsqlite.New(t), New: func(db *sql.DB) backend.Backend { return sqlite.New(db) }}.Starved(t)
 }
 
 func TestTables(t *testing.T) {

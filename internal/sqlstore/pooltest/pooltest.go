@@ -34,7 +34,7 @@ func (s Suite) Run(t *testing.T) {
 	Session(t, s.New(s.Server.DB(t)), time.Second) // creates the tables
 	for name, check := range map[string]func(*testing.T){
 		"an abandoned request keeps its connection": s.abandoned,
-		"the application cannot starve leases":      s.starved,
+		"the application cannot starve leases":      s.Starved,
 		"a silent kept connection is replaced":      s.silent,
 		"hurried distant callers are served":        s.hurried,
 		"batches answer for each claim":             s.batches,
@@ -128,9 +128,12 @@ func (s Suite) abandoned(t *testing.T) {
 	}
 }
 
-func (s Suite) starved(t *testing.T) {
+// Starved checks that leases are renewed and released while the application holds
+// every connection that it can get. It needs no network, and so suits SQLite too.
+func (s Suite) Starved(t *testing.T) {
 	const ttl = 3 * time.Second
-	db, _ := s.pool(t, 4)
+	db := s.Server.DB(t)
+	db.SetMaxOpenConns(4)
 	var leases []*dsync.Lease
 	var clients []*dsync.Client
 	for i := range 4 { // four backends keep one connection between them
@@ -148,6 +151,7 @@ func (s Suite) starved(t *testing.T) {
 			}
 		})
 	}
+	storetest.Eventually(t, "the pool to be full", func() bool { return db.Stats().InUse == 4 })
 	storetest.Keeps(t, leases[0], ttl)
 	for _, l := range leases {
 		storetest.Check(t, l.Release())
