@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -19,21 +18,21 @@ const silence = 5 * time.Second
 func (b *Backend) listen(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error {
 	starting, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	var config *pgx.ConnConfig
-	if err := b.borrow(starting, func(conn *pgx.Conn) error { config = conn.Config(); return nil }); err != nil {
-		return err
-	}
-	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
+	own, err := b.source.open(starting, func(_ *pgconn.PgConn, n *pgconn.Notification) {
 		digits, candidate := strings.CutSuffix(n.Payload, "c")
 		if seq, err := strconv.ParseInt(digits, 10, 64); err == nil {
 			heard(seq, candidate)
 		}
-	}
-	conn, pooled, err := connect(starting, config)
+	})
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx)
+	defer own.Close()
+	conn := own.pgx().PgConn()
+	pooled, err := isPooler(starting, conn)
+	if err != nil {
+		return err
+	}
 	if pooled {
 		return errors.ErrUnsupported // LISTEN would succeed, and deliver nothing
 	}
@@ -66,17 +65,12 @@ func subscribe(ctx context.Context, conn *pgconn.PgConn) error {
 	return err
 }
 
-// connect also reports whether it has reached a pooler, which makes up the
-// process ID that it gives its clients.
-func connect(ctx context.Context, config *pgx.ConnConfig) (_ *pgconn.PgConn, pooled bool, _ error) {
-	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
-	if err != nil {
-		return nil, false, err
-	}
+// isPooler reports whether conn has reached a pooler, which makes up the process
+// ID that it gives its clients.
+func isPooler(ctx context.Context, conn *pgconn.PgConn) (bool, error) {
 	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
 	if err != nil {
-		conn.Close(ctx)
-		return nil, false, err
+		return false, err
 	}
-	return conn, string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10), nil
+	return string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10), nil
 }

@@ -5,6 +5,9 @@
 //
 //	postgres://user:password@host:5432/db?sslmode=verify-full
 //
+// A program that has a pool already passes it to [NewFromPool], or to [New] if it
+// is a [sql.DB].
+//
 // Claims are rows, so a held lock pins no connection. The tables are created on
 // first use, or beforehand from [Schema]. A client that has had to wait keeps
 // one more connection, outside the pool, for LISTEN. Through a pooler such as
@@ -17,6 +20,9 @@ import (
 	"context"
 	"database/sql"
 	_ "embed"
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/sqlstore"
@@ -31,8 +37,8 @@ func Schema() string { return schema }
 
 // A Backend keeps queues in PostgreSQL.
 type Backend struct {
-	db    *sql.DB
-	store *sqlstore.Store
+	source source
+	store  *sqlstore.Store // nil if NewFromPool was given no pool
 }
 
 // New returns a backend on a pool that the caller owns, which must come from
@@ -44,8 +50,35 @@ type Backend struct {
 //
 // If db is nil, [Backend.Open] fails.
 func New(db *sql.DB) *Backend {
-	b := &Backend{db: db}
-	b.store = sqlstore.New(db, sqlstore.Dialect{
+	b := &Backend{source: sqlSource{db}}
+	b.store = sqlstore.New(db, b.dialect())
+	return b
+}
+
+// NewFromPool returns a backend on a pool that the caller owns, of any size and
+// with any DefaultQueryExecMode.
+//
+// Each client opens one connection outside the pool for renewals and releases, so
+// a busy pool never costs a lease. That connection, and the one for LISTEN, are
+// made from the pool's configuration, with its BeforeConnect, AfterConnect,
+// PrepareConn and BeforeClose. Closing the client closes both.
+//
+// All other calls borrow from the pool, and wait if it is busy. So acquire a lock
+// before beginning a transaction.
+//
+// If pool is nil, [Backend.Open] fails.
+func NewFromPool(pool *pgxpool.Pool) *Backend {
+	if pool == nil {
+		return new(Backend)
+	}
+	source := poolSource{pool}
+	b := &Backend{source: source}
+	b.store = sqlstore.NewBeside(source, source, b.dialect())
+	return b
+}
+
+func (b *Backend) dialect() sqlstore.Dialect {
+	return sqlstore.Dialect{
 		Name:     "PostgreSQL",
 		Version:  "SELECT current_setting('server_version')",
 		Settings: settings,
@@ -80,14 +113,17 @@ func New(db *sql.DB) *Backend {
 		Listen:   b.listen,
 		Run:      b.run,
 		Classify: classifyWithOrder,
-	})
-	return b
+	}
 }
 
 // Open implements [backend.Backend].
 func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	if b.store == nil {
+		return nil, backend.Permanent(errors.New("the PostgreSQL backend was given a nil *pgxpool.Pool: pass NewFromPool the one that pgxpool.New returns"))
+	}
 	return b.store.Open(ctx, cfg)
 }
 
-// Close does nothing: the pool is the caller's.
+// Close does nothing. The pool is the caller's, and each client closes the
+// connections that it has opened beside the pool.
 func (b *Backend) Close() error { return nil }

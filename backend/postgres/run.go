@@ -3,39 +3,14 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/sqlstore"
 )
-
-// borrow calls f with a connection of the pool.
-func (b *Backend) borrow(ctx context.Context, f func(*pgx.Conn) error) error {
-	conn, err := b.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return unwrap(conn, f)
-}
-
-// unwrap calls f with pgx's own form of conn.
-func unwrap(conn *sql.Conn, f func(*pgx.Conn) error) error {
-	return conn.Raw(func(raw any) error {
-		own, ok := raw.(*stdlib.Conn)
-		if !ok {
-			return backend.Permanent(fmt.Errorf(`the pool's connections are of type %T: open it with pgx's driver, "pgx"`, raw))
-		}
-		return f(own.Conn())
-	})
-}
 
 // run sends all the statements at once: one round trip, with no lock held
 // while the server waits for the client.
@@ -46,15 +21,23 @@ func (b *Backend) run(ctx context.Context, kept *sqlstore.Conn, writes, reads []
 		}
 		return send(ctx, conn, writes, reads)
 	}
-	if kept != nil {
-		return unwrap(kept.Conn, withCleanUp(ctx, exchange))
+	if kept == nil {
+		return b.transact(ctx, exchange)
 	}
-	return b.transact(ctx, exchange)
+	return unwrap(kept.Conn, func(conn *pgx.Conn) error {
+		err := withCleanUp(ctx, exchange)(conn)
+		// No pool retires the kept connection, so it can outlive the rights of a user
+		// that has been rotated out. A new one logs in as the current user.
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(refusal.Code, "42") {
+			conn.Close(ctx)
+		}
+		return err
+	})
 }
 
-// transact is like borrow, and cleans up after a transaction of f's that fails.
+// transact calls f with a connection of the pool, and cleans up after a transaction of f's that fails.
 func (b *Backend) transact(ctx context.Context, f func(*pgx.Conn) error) error {
-	return b.borrow(ctx, withCleanUp(ctx, f))
+	return b.source.borrow(ctx, withCleanUp(ctx, f))
 }
 
 func withCleanUp(ctx context.Context, f func(*pgx.Conn) error) func(*pgx.Conn) error {

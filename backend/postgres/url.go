@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/dsync-go/dsync/backend"
@@ -35,9 +36,9 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 	servers := newHosts(config)
 	var pooled bool
 	err = servers.try(ctx, func(host *pgx.ConnConfig) error {
-		conn, isPooler, err := connect(ctx, host)
+		conn, err := pgconn.ConnectConfig(ctx, &host.Config)
 		if err == nil {
-			pooled = isPooler
+			pooled, err = isPooler(ctx, conn)
 			conn.Close(ctx)
 		}
 		return err

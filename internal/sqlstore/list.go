@@ -37,7 +37,7 @@ func (s *session) describe(ctx context.Context) (backend.Info, error) {
 	if err == nil {
 		info.Warnings, err = s.unsafeSettings(ctx, false)
 	}
-	if s.db.Stats().MaxOpenConnections == 1 {
+	if !s.reserve.canKeep() {
 		info.Warnings = append(info.Warnings,
 			"The pool has one connection, so a slow query can hold up renewals and lose leases: call SetMaxOpenConns with 2 or more.")
 	}

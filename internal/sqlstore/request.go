@@ -91,7 +91,7 @@ func finish[T any](ctx context.Context, s *session, grace time.Duration, free fu
 
 // gaveUp returns the error of a caller whose context has ended during a request.
 func (s *session) gaveUp(ctx context.Context) error {
-	if pool := s.db.Stats(); pool.InUse == pool.MaxOpenConnections && pool.InUse > 0 {
+	if pool := s.pool.Stats(); pool.InUse == pool.MaxOpenConnections && pool.InUse > 0 {
 		return fmt.Errorf("all %d connections of the pool are in use: %w", pool.InUse, ctx.Err())
 	}
 	return ctx.Err()

@@ -51,9 +51,12 @@ func (c *Conn) giveBack() {
 // A reserve is the connection that is kept from a pool for renewals and removals.
 // Neither the application nor dsync's other requests can take it. All sessions on
 // a pool share one, so that many backends cannot use up the pool.
+//
+// A private reserve is one session's own connection, outside the application's pool.
 type reserve struct {
 	db       *sql.DB
-	sessions int // guarded by the mutex of reserves
+	private  bool // db serves nothing else
+	sessions int  // guarded by the mutex of reserves
 
 	turn    chan struct{}                      // holds a value during a request, and so guards conn
 	conn    *Conn                              // nil if none is kept
@@ -76,6 +79,13 @@ func joinReserve(db *sql.DB) *reserve {
 	return reserves.byPool[db]
 }
 
+// privateReserve returns a reserve for one session, which must leave it.
+func privateReserve(connector driver.Connector) *reserve {
+	db := sql.OpenDB(connector)
+	db.SetMaxIdleConns(0) // a connection that is given back is closed
+	return &reserve{db: db, private: true, sessions: 1, turn: make(chan struct{}, 1)}
+}
+
 // leave is called once a session's requests have ended. The last session to leave
 // gives the connection back.
 func (r *reserve) leave() {
@@ -89,18 +99,24 @@ func (r *reserve) leave() {
 	if last && r.conn != nil {
 		r.conn.giveBack()
 	}
+	if r.private {
+		r.db.Close()
+	}
 }
 
+// canKeep reports false for a pool of one, which cannot spare a connection.
+func (r *reserve) canKeep() bool { return r.db.Stats().MaxOpenConnections != 1 }
+
 // take waits for the turn, and reports whether it has it. It returns false at once
-// if the pool has a connection to spare instead. If patience is positive, take
-// cancels a removal that keeps it waiting for so long.
+// if the reserve is not private and its pool has a connection to spare. If patience
+// is positive, take cancels a removal that keeps it waiting for so long.
 func (r *reserve) take(ctx context.Context, patience time.Duration) (bool, error) {
 	select {
 	case r.turn <- struct{}{}:
 		return true, nil
 	default:
 	}
-	if pool := r.db.Stats(); pool.MaxOpenConnections == 0 || pool.InUse < pool.MaxOpenConnections {
+	if pool := r.db.Stats(); !r.private && (pool.MaxOpenConnections == 0 || pool.InUse < pool.MaxOpenConnections) {
 		return false, nil
 	}
 	if cancel := r.removal.Load(); cancel != nil && patience > 0 {
@@ -137,7 +153,7 @@ func (r *reserve) fill(ctx context.Context) (err error) {
 // connection returns the kept connection, and first replaces one that has broken.
 // It returns nil for a pool of one, which cannot spare any.
 func (r *reserve) connection(ctx context.Context) (*Conn, error) {
-	spare := r.db.Stats().MaxOpenConnections != 1
+	spare := r.canKeep()
 	if r.conn != nil && (!spare || !r.conn.usable(ctx)) {
 		r.conn.giveBack()
 		r.conn = nil

@@ -96,11 +96,11 @@ func (s *session) renew(ctx context.Context, conn *Conn, attempt int64) ([]backe
 // the silent ones. A firewall forgets them all together. If renewals found that
 // out one connection at a time, they would run out of attempts.
 func (s *session) dropSilentConns() {
-	for range s.db.Stats().Idle {
+	for range s.pool.Stats().Idle {
 		s.life.Tasks.Go(func() {
 			ctx, cancel := context.WithTimeout(s.life, max(s.cfg.TTL/10, s.slowAnswer()/2))
 			defer cancel()
-			_ = s.db.PingContext(ctx)
+			_ = s.pool.PingContext(ctx)
 		})
 	}
 }

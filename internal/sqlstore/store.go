@@ -4,13 +4,14 @@
 // long as its session's row exists. A client never skips a session because it
 // looks expired. It deletes the session first, and the row's lock decides between
 // that and a renewal. No lock is held between calls, and the only connection that
-// is kept is the pool's reserve.
+// is kept is the reserve.
 package sqlstore
 
 import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -33,28 +34,51 @@ var ErrOutOfOrder = errors.New("the sequence of dsync_claims is behind its rows"
 
 // A Store has the methods of a [backend.Backend], except Close.
 type Store struct {
-	db            *sql.DB
+	pool          Pool            // nil if New was given no database
+	join          func() *reserve // returns a new session's reserve
 	dialect       Dialect
 	remove, evict string   // the dialect's Delete, by session and ID, and by queue and seq
 	translated    sync.Map // from a query to its text in the dialect
 
 	// busy has an element for each running request that is not urgent. It has
-	// room for one less than the pool, since the reserve keeps one.
+	// room for the connections of the pool that the reserve does not keep.
 	busy chan struct{}
 }
 
+// A Pool has the connections for the requests that are not urgent. [sql.DB] is one.
+type Pool interface {
+	Stats() sql.DBStats // only MaxOpenConnections, InUse and Idle are read
+	PingContext(context.Context) error
+}
+
+// mostBusy is how many requests that are not urgent may run at once on a large pool.
+const mostBusy = 8
+
 // New returns a Store on the database that d.Run reaches through db.
 func New(db *sql.DB, d Dialect) *Store {
+	if db == nil { // Open reports it
+		return &Store{dialect: d}
+	}
+	room := mostBusy
+	if size := db.Stats().MaxOpenConnections; size > 0 {
+		room = size - 1
+	}
+	return newStore(db, room, func() *reserve { return joinReserve(db) }, d)
+}
+
+// NewBeside returns a Store on the database that d.Run reaches through pool. It keeps
+// none of the pool's connections. Each session opens one of its own with connector.
+func NewBeside(pool Pool, connector driver.Connector, d Dialect) *Store {
+	return newStore(pool, pool.Stats().MaxOpenConnections, func() *reserve { return privateReserve(connector) }, d)
+}
+
+func newStore(pool Pool, room int, join func() *reserve, d Dialect) *Store {
 	if d.WhenFree == nil {
 		d.WhenFree = func(_ context.Context, f func() error) error { return f() }
 	}
 	d.Unreplicated = cmp.Or(d.Unreplicated, "FALSE")
-	room := 8
-	if db != nil && db.Stats().MaxOpenConnections > 0 { // Open reports a nil db
-		room = max(1, min(room, db.Stats().MaxOpenConnections-1))
-	}
 	return &Store{
-		db: db, dialect: d, busy: make(chan struct{}, room),
+		pool: pool, join: join, dialect: d, busy: make(chan struct{}, max(1, min(room, mostBusy))),
 		remove: strings.Replace(d.Delete, "{claim}", "session = ? AND id = ?", 1),
 		evict:  strings.Replace(d.Delete, "{claim}", "queue = ? AND seq = ?", 1),
 	}
@@ -62,12 +86,12 @@ func New(db *sql.DB, d Dialect) *Store {
 
 // Open implements [backend.Backend].
 func (s *Store) Open(ctx context.Context, cfg backend.Config) (_ backend.Session, err error) {
-	if s.db == nil {
+	if s.pool == nil {
 		return nil, backend.Permanent(fmt.Errorf("the %s backend was given a nil *sql.DB: pass New the one that sql.Open returns", s.dialect.Name))
 	}
 	// The kept connection is taken first, so that the one which Open warms up is
 	// left for the first acquire.
-	kept := joinReserve(s.db)
+	kept := s.join()
 	defer func() {
 		if err != nil {
 			kept.leave()
