@@ -49,6 +49,7 @@ type kind struct {
 
 var kinds = map[string]kind{
 	"postgres": sqlKind(sqlfence.Postgres, func(t *testing.T) *testserver.Database { return testpostgres.Start(t) }),
+	"pgx":      {startPostgresAccount, pgxAccount},
 	"mysql":    sqlKind(sqlfence.MySQL, func(t *testing.T) *testserver.Database { return testmysql.Start(t) }),
 	"sqlite":   sqlKind(sqlfence.SQLite, func(t *testing.T) *testserver.Database { return testsqlite.New(t) }),
 	"redis":    {func(t *testing.T) string { return testredis.Start(t).Addr }, redisAccount},
