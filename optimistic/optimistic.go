@@ -3,17 +3,17 @@
 //
 // That is enough when all the work is on one row, can be repeated, and seldom
 // collides. Every writer of the row must raise its version.
+//
+// Package pgxoptimistic does the same with pgx's own pools and transactions.
 package optimistic
 
 import (
 	"context"
 	"database/sql"
 	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"github.com/dsync-go/dsync"
-	"github.com/dsync-go/dsync/internal/tasks"
+	"github.com/dsync-go/dsync/internal/versioned"
 )
 
 // A Dialect is a kind of database.
@@ -49,57 +49,37 @@ type Columns map[string]any
 // result; with no such row that is [sql.ErrNoRows]. A bad name gets
 // [dsync.ErrInvalid].
 func (t Table[K]) Update(ctx context.Context, key K, columns Columns, change func() error) error {
-	p, err := t.plan(columns)
-	if err != nil {
-		return fmt.Errorf("%w: %w", dsync.ErrInvalid, err)
+	if t.DB == nil || t.Dialect < Postgres || t.Dialect > SQLite {
+		return fmt.Errorf("%w: an update needs a database and one of the dialects", dsync.ErrInvalid)
 	}
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		done, err := t.attempt(ctx, p, key, change)
-		if err != nil {
-			return fmt.Errorf("dsync: updating %s: %w", t.Name, err)
-		}
-		if done {
-			return nil
-		}
-		tasks.Sleep(ctx, rand.N(pause)) // if ctx ends, the next attempt reports it
-	}
+	table := versioned.Table[K]{DB: pool{t.DB}, Postgres: t.Dialect == Postgres, Name: t.Name, Key: t.Key, Version: t.Version}
+	return table.Update(ctx, key, columns, change)
 }
 
-func (t Table[K]) attempt(ctx context.Context, p plan, key K, change func() error) (done bool, _ error) {
-	version, err := t.read(ctx, p, key)
-	if err == nil {
-		err = change()
-	}
-	if err != nil {
-		return false, err
-	}
-	result, err := t.DB.ExecContext(ctx, p.update, append(p.fields, key, version)...)
-	if err != nil {
-		return false, err // not retried, since it may have taken effect
-	}
-	changed, err := result.RowsAffected() // the version always changes, so MySQL counts the row too
-	return changed > 0, err
-}
+// A pool is a [versioned.DB].
+type pool struct{ db *sql.DB }
 
-func (t Table[K]) read(ctx context.Context, p plan, key K) (version int64, _ error) {
-	rows, err := t.DB.QueryContext(ctx, p.query, key)
+func (p pool) Read(ctx context.Context, query string, args, dest []any) (found int, _ error) {
+	rows, err := p.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return 0, err
 	}
 	defer rows.Close()
-	found := 0
 	for ; rows.Next(); found++ {
-		if err := rows.Scan(append(p.fields, &version)...); err != nil {
+		if err := rows.Scan(dest...); err != nil {
 			return 0, err
 		}
 	}
-	switch {
-	case rows.Err() != nil:
-		return 0, rows.Err()
-	case found == 0:
-		return 0, sql.ErrNoRows
-	case found > 1:
-		return 0, fmt.Errorf("column %s is not unique", t.Key)
+	if err = rows.Err(); err == nil && found == 0 {
+		err = sql.ErrNoRows
 	}
-	return version, nil
+	return found, err
+}
+
+func (p pool) Write(ctx context.Context, query string, args []any) (int64, error) {
+	result, err := p.db.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected() // the version always changes, so MySQL counts the row too
 }

@@ -1,4 +1,4 @@
-package optimistic
+package versioned
 
 import (
 	"errors"
@@ -18,21 +18,21 @@ type plan struct {
 	fields []any
 }
 
-func (t Table[K]) plan(columns Columns) (p plan, err error) {
-	if t.DB == nil || t.Dialect < Postgres || t.Dialect > SQLite || len(columns) == 0 {
-		return p, errors.New("an update needs a database, one of the dialects and a column")
+func (t Table[K]) plan(columns map[string]any) (p plan, err error) {
+	if len(columns) == 0 {
+		return p, errors.New("an update needs a column")
 	}
 	quote := func(name string) string {
 		if !validName.MatchString(name) {
 			err = fmt.Errorf("the name %.70q must be 1 to 63 letters, digits and _", name)
 		}
-		if t.Dialect == Postgres {
+		if t.Postgres {
 			return `"` + name + `"`
 		}
 		return "`" + name + "`" // SQLite takes an unknown name in double quotes for a string
 	}
 	argument := func(n int) string {
-		if t.Dialect == Postgres {
+		if t.Postgres {
 			return fmt.Sprint("$", n)
 		}
 		return "?"
