@@ -155,17 +155,33 @@ func (r *reserve) fill(ctx context.Context) (err error) {
 func (r *reserve) connection(ctx context.Context) (*Conn, error) {
 	spare := r.canKeep()
 	if r.conn != nil && (!spare || !r.conn.usable(ctx)) {
-		r.conn.giveBack()
+		defer r.conn.giveBack() // last, or the application would get its place in the pool
 		r.conn = nil
 	}
 	if r.conn == nil && spare {
-		conn, err := r.db.Conn(ctx)
+		conn, err := r.draw(ctx)
 		if err != nil {
 			return nil, err
 		}
 		r.conn = &Conn{Conn: conn, prepared: make(map[string]*sql.Stmt)}
 	}
 	return r.conn, nil
+}
+
+// draw takes a connection without waiting behind the application. A [sql.DB] has no
+// priorities and does not show how to connect outside it. So if it is full, draw
+// raises its limit by one for the call, which wakes none of those who wait.
+func (r *reserve) draw(ctx context.Context) (*sql.Conn, error) {
+	if pool := r.db.Stats(); pool.MaxOpenConnections > 0 && pool.InUse >= pool.MaxOpenConnections {
+		raised := pool.InUse + 1
+		r.db.SetMaxOpenConns(raised)
+		defer func() {
+			if r.db.Stats().MaxOpenConnections == raised { // the application has not set another
+				r.db.SetMaxOpenConns(pool.MaxOpenConnections)
+			}
+		}()
+	}
+	return r.db.Conn(ctx)
 }
 
 // urgent is like request, but does not queue behind ordinary requests. It gives do

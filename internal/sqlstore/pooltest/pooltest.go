@@ -35,7 +35,7 @@ func (s Suite) Run(t *testing.T) {
 	for name, check := range map[string]func(*testing.T){
 		"an abandoned request keeps its connection": s.abandoned,
 		"the application cannot starve leases":      s.Starved,
-		"a silent kept connection is replaced":      s.silent,
+		"a full pool replaces a silent connection":  s.silent,
 		"hurried distant callers are served":        s.hurried,
 		"batches answer for each claim":             s.batches,
 		"a pool of one is warned of":                s.poolOfOne,
@@ -98,6 +98,29 @@ func occupy(t *testing.T, db *sql.DB, n int) (free func()) {
 	}
 }
 
+// Crowd has the application ask for far more connections than db allows, and keep
+// each that it gets until stop is called or the test ends.
+func Crowd(t *testing.T, db *sql.DB) (stop func()) {
+	const callers = 20
+	var application sync.WaitGroup
+	working, cancel := context.WithCancel(t.Context())
+	stop = func() { cancel(); application.Wait() }
+	t.Cleanup(stop)
+	before := db.Stats()
+	for range callers {
+		application.Go(func() {
+			if conn, err := db.Conn(working); err == nil {
+				<-working.Done()
+				conn.Close()
+			}
+		})
+	}
+	storetest.Eventually(t, "the pool to be full", func() bool {
+		return db.Stats().WaitCount-before.WaitCount >= int64(callers-before.MaxOpenConnections)
+	})
+	return stop
+}
+
 func (s Suite) abandoned(t *testing.T) {
 	db, link := s.pool(t, 2)
 	link.Delay(100 * time.Millisecond)
@@ -140,18 +163,7 @@ func (s Suite) Starved(t *testing.T) {
 		clients = append(clients, storetest.On(t, s.New(db), dsync.WithTTL(ttl), dsync.WithNamespace(namespace(t))))
 		leases = append(leases, storetest.Lock(t, clients[i], strconv.Itoa(i)))
 	}
-	var application sync.WaitGroup
-	working, stop := context.WithCancel(t.Context())
-	defer stop()
-	for range 4 {
-		application.Go(func() {
-			if conn, err := db.Conn(working); err == nil {
-				<-working.Done()
-				conn.Close()
-			}
-		})
-	}
-	storetest.Eventually(t, "the pool to be full", func() bool { return db.Stats().InUse == 4 })
+	stop := Crowd(t, db)
 	storetest.Keeps(t, leases[0], ttl)
 	for _, l := range leases {
 		storetest.Check(t, l.Release())
@@ -160,7 +172,6 @@ func (s Suite) Starved(t *testing.T) {
 		t.Errorf("%d released claims remain", n)
 	}
 	stop()
-	application.Wait()
 	for _, c := range clients {
 		storetest.Check(t, c.Close())
 	}
@@ -176,9 +187,14 @@ func (s Suite) silent(t *testing.T) {
 	db := s.Server.DBAt(t, outer.Route(doomed))
 	db.SetMaxOpenConns(2)
 	l := storetest.Lock(t, storetest.On(t, s.New(db), dsync.WithTTL(ttl), dsync.WithNamespace(namespace(t))), "k")
+	Crowd(t, db)
 	outer.Move(doomed, s.Server.Addr)
 	inner.Drop()
 	storetest.Keeps(t, l, ttl)
+	storetest.Eventually(t, "the pool to be back at its limit", func() bool {
+		pool := db.Stats()
+		return pool.MaxOpenConnections == 2 && pool.OpenConnections == 2
+	})
 }
 
 func (s Suite) hurried(t *testing.T) {
