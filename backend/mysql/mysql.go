@@ -52,7 +52,8 @@ type Backend struct {
 // With interpolateParams, rates on several keys take a round trip less.
 //
 // While a client is open, one of the pool's connections is kept for renewals and
-// releases, so the pool should allow at least two.
+// releases, so the pool should allow at least two. To replace that connection while
+// the pool is full, the backend briefly raises the pool's limit by one.
 //
 // If db is nil, [Backend.Open] fails.
 func New(db *sql.DB) *Backend {

@@ -46,7 +46,8 @@ type Backend struct {
 // default_query_exec_mode=cache_describe.
 //
 // While a client is open, one of the pool's connections is kept for renewals and
-// releases, so the pool should allow at least two.
+// releases, so the pool should allow at least two. To replace that connection while
+// the pool is full, the backend briefly raises the pool's limit by one.
 //
 // If db is nil, [Backend.Open] fails.
 func New(db *sql.DB) *Backend {
