@@ -16,13 +16,13 @@ func ExampleNewFromPool() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer pool.Close()
 
 	client, err := dsync.NewClient(postgres.NewFromPool(pool))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer client.Close() // leaves the pool open
 

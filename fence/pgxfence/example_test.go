@@ -19,12 +19,12 @@ func Example() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer pool.Close()
 	fences, err := pgxfence.New(ctx, pool)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	// Each token comes from Lease.Token. The holder of 256 was paused, and writes late.
