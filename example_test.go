@@ -228,6 +228,23 @@ func ExamplePeriodic() {
 	// false <nil>
 }
 
+func ExampleClient_Snapshot() {
+	ctx, client := open()
+	defer client.Close()
+
+	mu := dsync.NewMutex(client, "stock/42", dsync.WithLabel("stock"))
+	err := mu.Do(ctx, func(context.Context, *dsync.Lease) error {
+		for _, held := range client.Snapshot().Held {
+			fmt.Println(held.Primitive, held.Key, held.Label, time.Since(held.Since) < time.Minute)
+		}
+		return nil
+	})
+	fmt.Println(len(client.Snapshot().Held), err)
+	// Output:
+	// mutex stock/42 stock true
+	// 0 <nil>
+}
+
 func ExampleMultiMutex() {
 	ctx, client := open()
 	defer client.Close()

@@ -38,7 +38,7 @@ type Operation struct {
 
 func (h Hook) forEngine() engine.Hook {
 	operation := func(r engine.Request) Operation {
-		return Operation{Primitive: r.Primitive, Key: r.Key, Label: r.Label, Shared: r.Limit > r.Weight}
+		return Operation{Primitive: r.Primitive, Key: r.Key, Label: r.Label, Shared: r.Shared()}
 	}
 	hook := engine.Hook{RenewalFailed: h.RenewalFailed}
 	if h.Wait != nil {

@@ -28,6 +28,9 @@ func (s Shape) AsTry() Shape {
 	return s
 }
 
+// Shared reports whether others may hold the key beside a claim of shape s.
+func (s Shape) Shared() bool { return s.Limit > s.Weight }
+
 // A Request describes one call of a primitive.
 type Request struct {
 	Shape
@@ -35,6 +38,14 @@ type Request struct {
 
 	// By is when the call stops waiting for others. Zero means never.
 	By time.Time
+
+	// Began is set by a call that can acquire more than once, or wait for something
+	// else first. Zero means now.
+	Began time.Time
+
+	// Withheld says that the caller has more to wait for once it is granted. It is
+	// listed as waiting until [Lease.Deliver].
+	Withheld bool
 
 	logOutages bool // the caller will never see an error
 }
@@ -57,8 +68,8 @@ func (e *Engine) AcquireUnreported(ctx context.Context, r Request) (*Lease, erro
 		return nil, WaitError(r.Key, err, nil)
 	}
 	l := e.NewLease()
-	l.engine, l.key, l.label, l.values = e, r.Key, r.Label, ctx
-	l.waiter = waiter{Shape: r.Shape, lease: l, limited: r.Try || !r.By.IsZero(), logOutages: r.logOutages}
+	l.engine, l.Entry, l.values = e, r.Entry(), ctx
+	l.waiter = waiter{Shape: r.Shape, lease: l, limited: r.Try || !r.By.IsZero(), logOutages: r.logOutages, withheld: r.Withheld}
 	if deadline, ok := ctx.Deadline(); ok {
 		l.waiter.deadline, l.waiter.budget = deadline, time.Until(deadline)
 	}
@@ -95,6 +106,9 @@ func (e *Engine) wait(w *waiter, cancelled <-chan struct{}, by time.Time) (troub
 	for {
 		timeout := q.checkTime(w, began, by)
 		if w.finished {
+			if w.err == nil && !w.withheld {
+				w.lease.deliver(time.Now())
+			}
 			return trouble, w.err
 		}
 		done, gaveUp := w.done.Wait(), false
@@ -128,6 +142,7 @@ func (e *Engine) join(w *waiter) (*queue, error) {
 		return nil, KeyError(ErrBusy, key, nil)
 	}
 	q.append(w)
+	e.roster.Add(&w.lease.Entry)
 	return q, nil
 }
 

@@ -80,6 +80,9 @@ type Engine struct {
 	alarm    *time.Timer       // fires at the earliest deadline of a claim
 	enqueues throttle
 	history  history
+
+	roster      Roster    // every waiter and lease
+	lastRenewal time.Time // when the last successful renewal of any session was sent
 }
 
 func newEngine(b backend.Backend, cfg Config) *Engine {

@@ -16,10 +16,7 @@ type Lease struct {
 	Handle interface{ Key() string }
 
 	engine *Engine
-	key    string
-	label  string
-	token  int64
-	claim  *claim
+	Entry  // its key, label, token and claim do not change once it is granted
 
 	// The engine's mutex guards the rest.
 	waiter   waiter
@@ -65,6 +62,26 @@ func (l *Lease) Err() error {
 	return l.cause
 }
 
+// Deliver is Err for a lease that was withheld. If l has not ended, it is listed
+// as held from now on.
+func (l *Lease) Deliver() error {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	now := time.Now()
+	if l.checkDeadline(now); l.cause == nil {
+		l.deliver(now)
+	}
+	return l.cause
+}
+
+// deliver records that the caller has got l. That can be well after the grant, if
+// the caller was sending a request itself.
+func (l *Lease) deliver(now time.Time) {
+	if l.held, l.since = true, now; l.lost != nil {
+		l.Unlist()
+	}
+}
+
 // Status returns whether l has been released, and an error if it was lost. A
 // lease that Shutdown has ended is still held until one of these happens.
 func (l *Lease) Status() (released bool, lost error) {
@@ -96,6 +113,7 @@ func (l *Lease) release(now time.Time) error {
 	e, cl, q := l.engine, l.claim, l.claim.queue
 	l.checkDeadline(now)
 	l.released = true
+	l.Unlist()
 	l.end(ErrReleased)
 	if cl.state == held && q.handOff(cl, now) {
 		return nil
@@ -159,6 +177,9 @@ func (l *Lease) end(cause error) {
 func (l *Lease) lose(why error) {
 	e, err := l.engine, KeyError(ErrLost, l.key, why)
 	l.lost = err
+	if l.held { // otherwise its caller still waits, and will release it
+		l.Unlist()
+	}
 	l.end(err)
 	e.log(zap.ErrorLevel, "dsync: lease lost", zap.String("key", l.key), zap.String("label", l.label),
 		zap.String("token", FormatToken(l.token)), zap.Error(why), zap.NamedError("renewal", e.renewErr))

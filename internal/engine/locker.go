@@ -27,7 +27,7 @@ type Locker struct {
 
 // Lock returns once the caller has a lease and is inside.
 func (k *Locker) Lock(e *Engine, r Request) {
-	r.logOutages = true
+	r.logOutages, r.Withheld, r.Began = true, true, time.Now()
 	for {
 		l, err := e.Acquire(context.Background(), r)
 		if err == nil {
@@ -37,16 +37,18 @@ func (k *Locker) Lock(e *Engine, r Request) {
 			continue
 		}
 		e.log(zap.ErrorLevel, "dsync: cannot lock; still waiting", zap.String("key", r.Key), zap.Error(err))
+		done := e.ListWait(r)
 		if errors.Is(err, ErrClosed) {
 			time.Sleep(time.Hour) // not select{}, which the runtime may take for a deadlock
 		}
 		time.Sleep(time.Second)
+		done()
 	}
 }
 
 // TryLock reports whether the caller got a lease and is inside, without waiting.
 func (k *Locker) TryLock(e *Engine, r Request) bool {
-	r.Try = true
+	r.Try, r.Withheld = true, true
 	l, err := e.Acquire(context.Background(), r)
 	if err != nil && !errors.Is(err, ErrBusy) {
 		e.guard(func() { e.Log.Error("dsync: cannot lock", zap.String("key", r.Key), zap.Error(err)) })
@@ -68,7 +70,7 @@ func (k *Locker) enter(l *Lease, s Shape) bool {
 		<-changed
 		k.mu.Lock()
 	}
-	entered := !k.occupied(write) && l.Err() == nil
+	entered := !k.occupied(write) && l.Deliver() == nil
 	if entered {
 		k.leases, k.writing = append(k.leases, l), write
 	}

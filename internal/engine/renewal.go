@@ -42,6 +42,7 @@ func (e *Engine) renewClaims(ctx context.Context, s *Session) error {
 	e.expire() // a reply that comes after the deadline revives nothing
 	s.ttl, s.longest, s.sent = renewal.TTL, max(s.longest, renewal.TTL), sent
 	s.until = sent.Add(s.ttl - max(lossLead(s.ttl), leastLead(s.longest)))
+	e.lastRenewal = sent
 	e.reconcile(s, renewal)
 	e.expire()
 	for _, q := range e.queues {

@@ -13,6 +13,7 @@ type waiter struct {
 	budget   time.Duration // how far off that was when the call began
 
 	logOutages bool
+	withheld   bool
 	limited    bool // it is a try, or has a longest wait
 	impatient  bool // it is a try, or its longest wait is over
 	finished   bool
@@ -55,6 +56,9 @@ func (q *queue) finish(w *waiter, err error) {
 	}
 	if w.impatient {
 		q.impatient--
+	}
+	if err != nil {
+		w.lease.Unlist()
 	}
 	w.prev, w.next, w.finished, w.err = nil, nil, true, err
 	w.done.Fire()

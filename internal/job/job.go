@@ -34,11 +34,18 @@ type job struct {
 
 // do reports whether it called work.
 func (j job) do(ctx context.Context, work Work) (ran bool, err error) {
-	again, err := j.due(ctx)
+	j.request.Began = time.Now()
+	again, err := j.dueListed(ctx)
 	for again && err == nil {
 		ran, again, err = j.try(ctx, work)
 	}
 	return ran, err
+}
+
+// dueListed is due for a call that is not yet in the queue of its key.
+func (j job) dueListed(ctx context.Context) (bool, error) {
+	defer j.engine.ListWait(j.request)()
+	return j.due(ctx)
 }
 
 func (j job) due(ctx context.Context) (bool, error) {

@@ -3,6 +3,7 @@ package rate
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -20,6 +21,7 @@ type call struct {
 	arrival   uint64
 	leniency  time.Duration // how late its tokens may be used; it grows each time they are late
 	parts     []part        // the first is the receiver's own
+	entry     engine.Entry
 }
 
 // A part is what a call wants of one bucket.
@@ -80,10 +82,22 @@ func (c *Rates) run(ctx context.Context, req engine.Request, parts []Part, f fun
 // is that of the first part.
 func (c *Rates) Wait(ctx context.Context, req engine.Request, parts []Part) (Status, error) {
 	done := c.engine.ReportWait(ctx, req)
-	status, err := c.run(ctx, req, parts, (*call).spend)
+	status, err := c.run(ctx, req, parts, (*call).spendListed)
 	done(err)
 	return status, err
 }
+
+// spendListed is spend for a Limiter. A Gate is listed by the engine, with its permit.
+func (k *call) spendListed() (Status, error) {
+	k.Began = k.began
+	k.entry = k.Entry()
+	k.roster.Add(&k.entry)
+	defer k.entry.Unlist()
+	return k.spend()
+}
+
+// Activities yields the calls of Wait, as [engine.Roster.All] does.
+func (c *Rates) Activities() iter.Seq[engine.Activity] { return c.roster.All(&c.mu) }
 
 // spend takes the call's parts. If it fails, it gives back those that it has.
 func (k *call) spend() (Status, error) {

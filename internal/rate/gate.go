@@ -3,6 +3,7 @@ package rate
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/dsync-go/dsync/internal/engine"
 )
@@ -10,6 +11,7 @@ import (
 // Enter waits for a permit and then for the parts, and reports both to the hook
 // as one wait.
 func (c *Rates) Enter(ctx context.Context, req engine.Request, parts []Part) (*engine.Lease, error) {
+	req.Withheld, req.Began = true, time.Now()
 	return c.engine.Report(ctx, req, func() (*engine.Lease, error) {
 		for {
 			if l, lost, err := c.pass(ctx, req, parts); !lost {
@@ -34,7 +36,7 @@ func (c *Rates) pass(ctx context.Context, req engine.Request, parts []Part) (pas
 	holding, cancel := engine.Bind(ctx, l)
 	_, err = c.run(holding, req, parts, func(k *call) (Status, error) {
 		status, err := k.spend()
-		if err == nil && l.Err() != nil {
+		if err == nil && l.Deliver() != nil {
 			k.giveBack()
 			return status, errCancelled
 		}

@@ -92,6 +92,7 @@ type Rates struct {
 	drained engine.Signal // busy has fallen to 0
 	sender  sender
 	alarm   alarm
+	roster  engine.Roster // the calls of Wait
 }
 
 // New returns the rates of a client. refusal makes the error for a rate that is

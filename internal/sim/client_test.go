@@ -115,6 +115,7 @@ func (a *actor) act(operations []func(*actor)) {
 		if w.now() > min(w.length, a.stopAt+time.Second) {
 			return
 		}
+		a.snapshot()
 		pick(a.dice, operations...)(a)
 	}
 }

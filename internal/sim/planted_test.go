@@ -79,6 +79,10 @@ var bugs = []bug{
 		"case err == nil && !due:", "case err == nil && !due && false:"},
 	{"MultiMutex watches only its last lease", multiKeys, "internal/engine/multi.go",
 		"Bind(values, leases...)", "Bind(context.WithoutCancel(values), leases[len(leases)-1])"},
+	{"a lease is dated from the grant of its claim", snapshotting, "internal/engine/acquire.go",
+		"w.lease.deliver(time.Now())", "w.lease.deliver(w.lease.claim.granted)"},
+	{"a waiter that gives up stays listed", snapshotting, "internal/engine/waiter.go",
+		"w.lease.Unlist()", ""},
 	{"an idle key's queue is kept", leftovers, "internal/engine/queue.go",
 		"delete(q.engine.queues, q.key)", ""},
 }

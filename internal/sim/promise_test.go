@@ -34,6 +34,7 @@ const (
 	refundedOnce promise = "promise 18 (nothing is given back twice)"
 	pausing      promise = "promise 18 (Pause)"
 	rateOrder    promise = "promise 18 (waiters are served)"
+	snapshotting promise = "Snapshot is true"
 	leftovers    promise = "no goroutine, memory or cell is left"
 )
 
