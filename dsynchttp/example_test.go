@@ -2,6 +2,7 @@ package dsynchttp_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -103,4 +104,26 @@ func ExampleTransport() {
 	// Output:
 	// the provider says 429 Too Many Requests
 	// not sent: the fleet is paused
+}
+
+func ExampleDebug() {
+	client, err := dsync.Open(context.Background(), "mem://example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	admin := http.NewServeMux() // for a port that only operators can reach
+	admin.Handle("/debug/dsync", dsynchttp.Debug(client))
+
+	mu := dsync.NewMutex(client, "stock/42", dsync.WithLabel("stock"))
+	mu.Lock()
+	defer mu.Unlock()
+
+	w := httptest.NewRecorder()
+	admin.ServeHTTP(w, httptest.NewRequest("GET", "/debug/dsync?format=json", nil))
+	var snapshot struct{ Held []struct{ Key, Label string } }
+	err = json.NewDecoder(w.Body).Decode(&snapshot)
+	fmt.Println(snapshot.Held, err)
+	// Output: [{stock/42 stock}] <nil>
 }

@@ -3,6 +3,8 @@
 //
 // Each takes a function that picks the limit for a request, such as one for each
 // tenant. If that function returns nil, the request goes through without a limit.
+//
+// [Debug] serves a page that shows what a client holds and waits for.
 package dsynchttp
 
 import (
