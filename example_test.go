@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -243,6 +245,17 @@ func ExampleClient_Snapshot() {
 	// Output:
 	// mutex stock/42 stock true
 	// 0 <nil>
+}
+
+func ExampleWithSlog() {
+	logger := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	client, err := dsync.Open(context.Background(), "mem://example", dsync.WithSlog(logger.With("component", "locks")))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	fmt.Println(client.Ping(context.Background()))
+	// Output: <nil>
 }
 
 func ExampleMultiMutex() {

@@ -2,6 +2,7 @@ package dsync
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"regexp"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/internal/slogcore"
 )
 
 const (
@@ -49,9 +51,19 @@ func WithOwner(name string) ClientOption {
 }
 
 // WithLogger sets the client's logger. The default writes errors only, such as
-// a lost lease, to standard error.
+// a lost lease, to standard error. A nil logger restores the default.
 func WithLogger(log *zap.Logger) ClientOption {
 	return func(c *clientConfig) { c.Log = log }
+}
+
+// WithSlog is [WithLogger] for a logger of log/slog. The later of the two options
+// counts. Records keep their level, and attributes their type, so an error is still
+// an error. A handler that blocks or panics harms no lease.
+func WithSlog(log *slog.Logger) ClientOption {
+	if log == nil {
+		return WithLogger(nil)
+	}
+	return WithLogger(zap.New(slogcore.New(log.Handler())))
 }
 
 // WithHandoff sets how long a client may pass a lock between its own goroutines.
