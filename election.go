@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/engine"
 )
 
@@ -62,14 +63,14 @@ func (e *Election) Leader(ctx context.Context) (Leader, error) {
 	if err := e.check(); err != nil {
 		return Leader{}, err
 	}
-	claims, err := e.client.Inspect(ctx, e.key)
+	head, err := e.client.engine.Head(ctx, e.key)
 	if err != nil {
 		return Leader{}, err
 	}
-	if len(claims) == 0 || !claims[0].Held {
+	if head == (backend.Entry{}) {
 		return Leader{}, engine.KeyError(ErrNoLeader, e.key, nil)
 	}
-	return Leader{Value: claims[0].Value, Owner: claims[0].Owner, Token: claims[0].Token}, nil
+	return Leader{Value: head.Value, Owner: head.Owner, Token: Token(engine.Token(head.Seq, 0))}, nil
 }
 
 // Observe yields who leads now, and then each change. It yields the zero Leader

@@ -31,7 +31,7 @@ type Claim struct {
 
 	// Expires is when the store will drop the claim unless its owner renews it, by
 	// this process's clock. A live owner keeps it more than half a TTL away. It is
-	// zero if the store does not say.
+	// zero if the store does not say. On etcd it is set for the first 64 clients.
 	Expires time.Time
 }
 

@@ -109,7 +109,8 @@ type Session interface {
 	Evict(ctx context.Context, key string, seq int64) error
 
 	// Queue returns the live claims on key, in order. A store that keeps no
-	// order returns only the granted ones.
+	// order returns only the granted ones. See [WantsExpires] if expiry times are
+	// costly to get.
 	Queue(ctx context.Context, key string) ([]Entry, error)
 
 	// Watch calls changed once it is watching key. It calls changed again

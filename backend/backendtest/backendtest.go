@@ -72,6 +72,10 @@ type Store struct {
 	// made, before they check that it goes.
 	SingleRequest bool
 
+	// ShowsExpiry says that Queue sets [backend.Entry.Expires], so that the suite
+	// fails if it is zero. Where it is not zero, the suite checks it either way.
+	ShowsExpiry bool
+
 	// FakeClock says that the store lives in this process, and works inside
 	// [testing/synctest]. Each test then runs on a fake clock, and the suite
 	// adds the tests of dsync's own logic, which is the same on every store.

@@ -7,7 +7,7 @@ import (
 	"github.com/dsync-go/dsync/backend"
 )
 
-var expiryTests = suite{timed: []test{
+var expiryTests = suite{quick: []test{expiryDrawsNearUnlessRenewed}, timed: []test{
 	closingASessionFreesNothing,
 	renewNeverRevivesAnExpiredClaim,
 	expiredClaimsAreNotListed,
@@ -46,6 +46,39 @@ func renewNeverRevivesAnExpiredClaim(e *env) {
 		return err == nil && len(r.Unsure) == 0 || errors.Is(err, backend.ErrExpired)
 	})
 	equal(e, "claims", len(e.queue()), 0)
+}
+
+// A store may count in whole seconds, and round either way.
+func expiryDrawsNearUnlessRenewed(e *env) {
+	sent := time.Now()
+	live, dead := e.session(), e.session()
+	kept, left := shared(1), shared(1)
+	kept.Value, left.Value = "live", "dead"
+	kept = live.enqueue(kept, true)
+	dead.enqueue(left, true)
+	dead.close()
+	expiries := func() map[string]time.Time {
+		byValue := make(map[string]time.Time)
+		for _, c := range e.queue() {
+			if c.Expires.IsZero() && !e.store.ShowsExpiry {
+				e.Skip("the store does not say when a claim expires")
+			}
+			if c.Expires.Before(sent.Add(min(live.ttl, dead.ttl)-time.Second)) || time.Until(c.Expires) > max(e.ttl, live.ttl)+time.Second {
+				e.Fatalf("a claim that was made at %v with a TTL of %v expires at %v", sent, live.ttl, c.Expires)
+			}
+			byValue[c.Value] = c.Expires
+		}
+		equal(e, "claims", len(byValue), 2)
+		return byValue
+	}
+
+	first := time.Until(expiries()["dead"])
+	e.idle()
+	e.await("the expiry to draw near", func() bool { return time.Until(expiries()["dead"]) < first-time.Second })
+	live.renew(kept.Ref)
+	if got := expiries(); got["live"].Sub(got["dead"]) < time.Second/2 {
+		e.Fatalf("after only one claim was renewed, they expire at %v", got)
+	}
 }
 
 func expiredClaimsAreNotListed(e *env) {

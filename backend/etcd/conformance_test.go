@@ -31,6 +31,7 @@ func TestConformance(t *testing.T) {
 			return etcd.New(dial(t, n.Route(addr)))
 		},
 		SingleRequest: true,
+		ShowsExpiry:   true,
 		Residue: func(t *testing.T, namespace string) int {
 			resp, err := raw.Get(t.Context(), namespace, clientv3.WithPrefix(), clientv3.WithCountOnly())
 			if err != nil {

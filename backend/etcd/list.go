@@ -25,6 +25,9 @@ func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error
 	if err != nil {
 		return nil, err
 	}
+	if backend.WantsExpires(ctx) {
+		s.addExpiries(ctx, q)
+	}
 	return q.entries, nil
 }
 

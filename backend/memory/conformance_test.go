@@ -26,7 +26,8 @@ func TestConformance(t *testing.T) {
 			}
 			return items
 		},
-		ManyKeys:  100_000,
-		FakeClock: true,
+		ManyKeys:    100_000,
+		FakeClock:   true,
+		ShowsExpiry: true,
 	})
 }

@@ -128,10 +128,15 @@ func (s *session) Evict(_ context.Context, key string, seq int64) error {
 func (s *session) Queue(_ context.Context, key string) ([]backend.Entry, error) {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
-	if q := s.store.queues[s.name(key)]; q != nil {
-		return slices.Clone(q.entries), nil
+	q := s.store.queues[s.name(key)]
+	if q == nil {
+		return nil, nil
 	}
-	return nil, nil
+	entries := slices.Clone(q.entries)
+	for i, c := range q.claims {
+		entries[i].Expires = c.session.expires
+	}
+	return entries, nil
 }
 
 func (s *session) Watch(ctx context.Context, key string, changed func()) error {

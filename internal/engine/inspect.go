@@ -53,6 +53,18 @@ func (e *Engine) Queue(ctx context.Context, key string) ([]backend.Entry, error)
 	return AskKey(ctx, e, key, func(ctx context.Context, s *Session) ([]backend.Entry, error) { return s.Queue(ctx, key) })
 }
 
+// Head returns the first claim on key if it is granted, or else a zero
+// Entry. It does not ask when the claim expires.
+func (e *Engine) Head(ctx context.Context, key string) (backend.Entry, error) {
+	return AskKey(ctx, e, key, func(ctx context.Context, s *Session) (backend.Entry, error) {
+		queue, err := s.Queue(backend.WithoutExpires(ctx), key)
+		if backend.Granted(queue) == 0 {
+			return backend.Entry{}, err
+		}
+		return queue[0], err
+	})
+}
+
 // Evict removes the claim under which the token was issued.
 func (e *Engine) Evict(ctx context.Context, key string, token int64) error {
 	attempts := 0

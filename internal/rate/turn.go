@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/engine"
 )
 
@@ -115,7 +116,7 @@ func (c *cells) findHolder(s *engine.Session) {
 	var holder int64
 	key := c.turnKey()
 	err := c.rates.request(s, 0, func(ctx context.Context) error {
-		claims, err := s.Queue(ctx, key)
+		claims, err := s.Queue(backend.WithoutExpires(ctx), key)
 		if len(claims) > 0 {
 			holder = claims[0].Seq
 		}
