@@ -4,6 +4,7 @@
 // which is the parent of the spans of the work. The metrics are
 //
 //	dsync.wait.duration     histogram, in seconds, by dsync.outcome
+//	dsync.rate.decisions    calls of a Limiter or a Gate, by dsync.outcome
 //	dsync.hold.duration     histogram, in seconds
 //	dsync.waiting           callers that are waiting
 //	dsync.held              leases that are held
@@ -12,6 +13,11 @@
 //
 // All but the last have the attributes dsync.primitive and dsync.label. Only
 // spans have dsync.key and dsync.token.
+//
+// The outcomes are granted, busy, canceled, unavailable and error. A wait for a
+// rate is a wait like any other, and is busy if the rate refuses it. In
+// dsync.rate.decisions that outcome is limited, and busy means that a Gate had no
+// permit.
 package dsyncotel
 
 import (
@@ -35,6 +41,7 @@ type instruments struct {
 	waitTime, holdTime metric.Float64Histogram
 	waiting, held      metric.Int64UpDownCounter
 	lost, failures     metric.Int64Counter
+	decisions          metric.Int64Counter
 }
 
 // NewHook returns a hook for [dsync.WithHook], which clients may share. The
@@ -46,13 +53,14 @@ func NewHook(traces trace.TracerProvider, metrics metric.MeterProvider) (dsync.H
 			metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300))
 	}
 	in := &instruments{tracer: traces.Tracer(scope)}
-	var errs [6]error
-	in.waitTime, errs[0] = seconds("dsync.wait.duration", "Time spent waiting for a lease or a slot.")
+	var errs [7]error
+	in.waitTime, errs[0] = seconds("dsync.wait.duration", "Time spent waiting for a lease or a rate.")
 	in.holdTime, errs[1] = seconds("dsync.hold.duration", "Time for which a lease was held.")
 	in.waiting, errs[2] = m.Int64UpDownCounter("dsync.waiting", metric.WithDescription("Callers that are waiting."))
 	in.held, errs[3] = m.Int64UpDownCounter("dsync.held", metric.WithDescription("Leases that are held."))
 	in.lost, errs[4] = m.Int64Counter("dsync.lost", metric.WithDescription("Leases that were lost."))
 	in.failures, errs[5] = m.Int64Counter("dsync.renewal.failures", metric.WithDescription("Failed attempts to renew a session."))
+	in.decisions, errs[6] = m.Int64Counter("dsync.rate.decisions", metric.WithDescription("Calls of a limiter or a gate."))
 	if err := errors.Join(errs[:]...); err != nil {
 		return dsync.Hook{}, err
 	}
@@ -66,12 +74,17 @@ func NewHook(traces trace.TracerProvider, metrics metric.MeterProvider) (dsync.H
 
 // start begins a span, and returns the attributes that suit metrics too.
 func (in *instruments) start(ctx context.Context, name string, op dsync.Operation) (context.Context, trace.Span, metric.MeasurementOption) {
-	few := []attribute.KeyValue{attribute.String("dsync.primitive", op.Primitive), attribute.String("dsync.label", op.Label)}
+	few := []attribute.KeyValue{attribute.String("dsync.primitive", op.Primitive), text("dsync.label", op.Label)}
 	ctx, span := in.tracer.Start(ctx, name, trace.WithAttributes(few...), trace.WithAttributes(
-		attribute.String("dsync.key", strings.ToValidUTF8(op.Key, "\uFFFD")), // exporters refuse other bytes
+		text("dsync.key", op.Key),
 		attribute.Bool("dsync.shared", op.Shared),
 	))
 	return ctx, span, metric.WithAttributes(few...)
+}
+
+// text makes an attribute of valid UTF-8, since exporters refuse other bytes.
+func text(name, value string) attribute.KeyValue {
+	return attribute.String(name, strings.ToValidUTF8(value, "\uFFFD"))
 }
 
 func (in *instruments) wait(ctx context.Context, op dsync.Operation) func(error) {
@@ -83,6 +96,13 @@ func (in *instruments) wait(ctx context.Context, op dsync.Operation) func(error)
 		result := attribute.String("dsync.outcome", name)
 		in.waiting.Add(ctx, -1, few)
 		in.waitTime.Record(ctx, time.Since(began).Seconds(), few, metric.WithAttributes(result))
+		if op.Primitive == "limiter" || op.Primitive == "gate" {
+			decision := result
+			if _, limited := errors.AsType[*dsync.RateError](err); limited {
+				decision = result.Key.String("limited")
+			}
+			in.decisions.Add(ctx, 1, few, metric.WithAttributes(decision))
+		}
 		span.SetAttributes(result)
 		if fault {
 			span.SetStatus(codes.Error, err.Error())
@@ -109,6 +129,7 @@ func (in *instruments) hold(ctx context.Context, op dsync.Operation, t dsync.Tok
 	ctx, span, few := in.start(ctx, "dsync.hold", op)
 	span.SetAttributes(attribute.Stringer("dsync.token", t))
 	in.held.Add(ctx, 1, few)
+	in.lost.Add(ctx, 0, few) // Prometheus sees no increase in a series that starts at 1
 	began := time.Now()
 	return ctx, func(err error) {
 		in.held.Add(ctx, -1, few)

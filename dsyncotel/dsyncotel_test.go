@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/dsyncotel"
@@ -72,7 +73,7 @@ func TestMetricsAndSpans(t *testing.T) {
 			m.TryLock()
 			go m.Lock()
 			time.Sleep(2 * time.Second)
-			expect("dsync.held{L,P} 1", "dsync.waiting{L,P} 1", "dsync.wait.duration{L,dsync.outcome=busy,P} 0")
+			expect("dsync.held{L,P} 1", "dsync.lost{L,P} 0", "dsync.waiting{L,P} 1", "dsync.wait.duration{L,dsync.outcome=busy,P} 0")
 			return nil
 		}))
 		expect("dsync.held{L,P} 1", "dsync.waiting{L,P} 0", "dsync.hold.duration{L,P} 2", "dsync.wait.duration{L,dsync.outcome=granted,P} 2")
@@ -103,6 +104,45 @@ func TestMetricsAndSpans(t *testing.T) {
 		}
 		if !slices.Contains(holds[0].Attributes(), attribute.String("dsync.key", "stock/42")) {
 			t.Error("the span has no key")
+		}
+	})
+}
+
+func TestRateMetrics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader := metric.NewManualReader()
+		hook, err := dsyncotel.NewHook(noop.NewTracerProvider(), metric.NewMeterProvider(metric.WithReader(reader)))
+		storetest.Check(t, err)
+		store, ctx := dsynctest.NewStore(t), t.Context()
+		c, rate := store.Client(dsync.WithHook(hook)), dsync.Rate{N: 1, Per: 2 * time.Second}
+		l := dsync.NewLimiter(c, "tenant/1", rate, dsync.WithLabel("search"))
+		g := dsync.NewGate(c, "tenant/2", 1, rate, dsync.WithLabel("api\xff"))
+
+		// The metrics say how these calls end.
+		_, _, _ = l.TryWait(ctx), l.TryWait(ctx), l.Wait(ctx)
+		_ = g.Do(ctx, func(context.Context, *dsync.Lease) error { _, err := g.TryAcquire(ctx); return err })
+		_, _ = g.TryAcquire(ctx)
+		dsync.NewMutex(c, "tenant/3").Lock()
+		store.Down()
+		_ = l.TryWait(ctx)
+
+		got := collect(t, reader)
+		line := func(name, label, outcome, primitive string, value int) string {
+			return fmt.Sprintf("dsync.%s{dsync.label=%s,dsync.outcome=%s,dsync.primitive=%s} %d", name, label, outcome, primitive, value)
+		}
+		if waited := line("wait.duration", "search", "granted", "limiter", 2); !slices.Contains(got, waited) || strings.Contains(strings.Join(got, ""), "tenant") {
+			t.Errorf("want %s and no key among\n%s", waited, strings.Join(got, "\n"))
+		}
+		got = slices.DeleteFunc(got, func(s string) bool { return !strings.HasPrefix(s, "dsync.rate.") })
+		if slices.Sort(got); !slices.Equal(got, []string{
+			line("rate.decisions", "api\uFFFD", "busy", "gate", 1),
+			line("rate.decisions", "api\uFFFD", "granted", "gate", 1),
+			line("rate.decisions", "api\uFFFD", "limited", "gate", 1),
+			line("rate.decisions", "search", "granted", "limiter", 2),
+			line("rate.decisions", "search", "limited", "limiter", 1),
+			line("rate.decisions", "search", "unavailable", "limiter", 1),
+		}) {
+			t.Errorf("the decisions are\n%s", strings.Join(got, "\n"))
 		}
 	})
 }
