@@ -97,7 +97,7 @@ func TestSnapshot(t *testing.T) {
 			}},
 		} {
 			for range 2 {
-				go p.call(p.name)
+				go func() { _ = p.call(p.name) }()
 				synctest.Wait()
 			}
 			want = slices.Insert(want, len(want)/2, fmt.Sprintf("held %s %[1]s 0s token", p.name))
@@ -114,7 +114,7 @@ func TestSnapshot(t *testing.T) {
 		l, g := dsync.NewLimiter(c, "l", rate), dsync.NewGate(c, "g", 1, rate)
 		is(t, l.Wait(t.Context()), nil)
 		first := hold(t, g.Acquire)
-		go l.Wait(t.Context())
+		go func() { _ = l.Wait(t.Context()) }()
 		time.Sleep(time.Second)
 		begin(t.Context(), g.Acquire)
 		time.Sleep(time.Second)
@@ -151,7 +151,9 @@ func TestSnapshot(t *testing.T) {
 		})
 		go dsync.NewMutex(c, "m").Lock()
 		synctest.Wait()
-		go dsync.NewOnce(c, "o").Do(t.Context(), func(context.Context, *dsync.Lease) error { return nil })
+		go func() {
+			_ = dsync.NewOnce(c, "o").Do(t.Context(), func(context.Context, *dsync.Lease) error { return nil })
+		}()
 		time.Sleep(2500 * time.Millisecond)
 		synctest.Wait()
 		if s := c.Snapshot(); len(s.Waiting) != 2 || time.Since(s.Waiting[0].Since) != 2500*time.Millisecond || s.Waiting[1].Since != s.Waiting[0].Since {
@@ -193,7 +195,8 @@ func TestSnapshotOfABusyClient(t *testing.T) {
 	const steady = 2000
 	c := connect(t, memory.New())
 	for i := range steady {
-		defer hold(t, dsync.NewMutex(c, strconv.Itoa(i)).Acquire).Release()
+		l := hold(t, dsync.NewMutex(c, strconv.Itoa(i)).Acquire)
+		defer func() { is(t, l.Release(), nil) }()
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var lockers, readers sync.WaitGroup

@@ -6,7 +6,8 @@
 // store take up to 300 ms, lose requests and replies, deliver them late and go
 // down. Calls are cancelled, claims are evicted, clocks are skewed, clients crash
 // or shut down, and hooks, loggers and contexts misbehave. The world records
-// what happens, and then checks each promise against that record.
+// what happens, and then checks each promise against that record. Before each
+// operation it also takes a snapshot, which must agree with the record.
 //
 //	go test ./internal/sim               # 200 seeds, or 25 with -short
 //	go test ./internal/sim -seeds 5000

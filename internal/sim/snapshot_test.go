@@ -29,8 +29,9 @@ func (a *actor) snapshot() {
 	held, waiting := sightings(s.Held), sightings(s.Waiting)
 	w.afterwards(func() {
 		fail := func(key, format string, args ...any) { w.fail(snapshotting, at, a.client, key, format, args...) }
+		all := slices.Concat(waiting, held)
 		for _, c := range a.calls {
-			c.checkListed(at, slices.ContainsFunc(slices.Concat(waiting, held), func(x sighting) bool {
+			c.checkListed(at, slices.ContainsFunc(all, func(x sighting) bool {
 				return slices.Contains(c.keys, x.key) && x.since >= c.began
 			}))
 			for _, h := range c.holdings {
