@@ -64,11 +64,7 @@ func child(url string) {
 			})
 		}
 		repeat(func() error { return dsync.NewLimiter(c, "rate", dsync.Rate{N: 5, Per: time.Second}).Wait(ctx) })
-		states := dsync.NewElection(c, name).Observe(ctx)
-		running.Go(func() {
-			for range states {
-			}
-		})
+		running.Go(func() { dsync.NewElection(c, name).Observe(ctx)(func(dsync.Leader, error) bool { return true }) })
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	cancel()
