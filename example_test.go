@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -226,6 +228,34 @@ func ExamplePeriodic() {
 	// Output:
 	// true <nil>
 	// false <nil>
+}
+
+func ExampleClient_Snapshot() {
+	ctx, client := open()
+	defer client.Close()
+
+	mu := dsync.NewMutex(client, "stock/42", dsync.WithLabel("stock"))
+	err := mu.Do(ctx, func(context.Context, *dsync.Lease) error {
+		for _, held := range client.Snapshot().Held {
+			fmt.Println(held.Primitive, held.Key, held.Label, time.Since(held.Since) < time.Minute)
+		}
+		return nil
+	})
+	fmt.Println(len(client.Snapshot().Held), err)
+	// Output:
+	// mutex stock/42 stock true
+	// 0 <nil>
+}
+
+func ExampleWithSlog() {
+	logger := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	client, err := dsync.Open(context.Background(), "mem://example", dsync.WithSlog(logger.With("component", "locks")))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	fmt.Println(client.Ping(context.Background()))
+	// Output: <nil>
 }
 
 func ExampleMultiMutex() {
