@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -20,15 +21,18 @@ var (
 	otherSignals  = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH, syscall.SIGTSTP}
 )
 
+// lastSignal is the highest signal number on any Unix.
+const lastSignal = 64
+
 // A child is a command in a process group of its own.
 type child struct {
-	process    *os.Process
-	pid        int
-	exited     chan struct{} // closed once code is set, and a terminated group has gone
-	code       int
-	terminated atomic.Bool // the group has been sent SIGTERM
-	terminal   *terminal
-	dismiss    func() // ends the watchdog
+	process   *os.Process
+	pid       int
+	exited    chan struct{} // closed once code is set, and a signalled group has gone
+	code      int
+	signalled atomic.Bool // the group has been sent a signal that can end it
+	terminal  *terminal
+	dismiss   func() // ends the watchdog
 }
 
 func startChild(cmd *exec.Cmd) (*child, error) {
@@ -42,15 +46,16 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // Linux takes the forking thread for the parent
-		err := cmd.Start()
+		statuses, err := children.start(cmd)
 		if err == nil {
 			c.process, c.pid = cmd.Process, cmd.Process.Pid
 		}
 		if started <- err; err == nil {
-			c.wait()
-			// A shell dies of SIGTERM at once, while the work that it started winds down.
-			for c.terminated.Load() && c.lives() {
-				time.Sleep(5 * time.Millisecond)
+			c.code = c.wait(statuses)
+			// A shell dies of a signal at once, while the work that it started winds down.
+			// The code also shows a signal that dsync did not send, such as a terminal's.
+			if c.signalled.Load() || c.code > exitSignal && c.code <= exitSignal+lastSignal {
+				c.waitForGroup()
 			}
 			close(c.exited)
 		}
@@ -74,48 +79,53 @@ func startWatchdog(group int) (dismiss func()) {
 	}
 	return func() {
 		_, _ = io.WriteString(pipe, "\n") // fails if it has been killed
-		_ = cmd.Wait()
+		_ = cmd.Wait()                    // fails if the reaper was first
 	}
 }
 
-// wait also sees the child stop, which exec.Cmd's does not.
-func (c *child) wait() {
+// wait returns the child's exit code, and resumes the child whenever job control
+// stops it.
+func (c *child) wait(statuses <-chan syscall.WaitStatus) int {
 	for wantsTerminal := false; ; {
-		flags := syscall.WUNTRACED
+		var retry <-chan time.Time
 		if wantsTerminal = wantsTerminal && !c.terminal.giveTo(c.pid); wantsTerminal {
-			flags |= syscall.WNOHANG // dsync is in the background, until a shell's fg
-			time.Sleep(50 * time.Millisecond)
+			retry = time.After(50 * time.Millisecond) // dsync is in the background, until a shell's fg
 		}
-		var status syscall.WaitStatus
-		switch pid, err := syscall.Wait4(c.pid, &status, flags, nil); {
-		case pid == 0 || errors.Is(err, syscall.EINTR):
-		case err != nil:
-			c.code = exitCannotRun
-			return
-		case status.Exited():
-			c.code = status.ExitStatus()
-			return
-		case status.Signaled():
-			c.code = exitSignal + int(status.Signal())
-			return
-		case status.StopSignal() == syscall.SIGTSTP:
-			c.signal(syscall.SIGCONT)
-		case status.StopSignal() == syscall.SIGTTIN, status.StopSignal() == syscall.SIGTTOU:
-			wantsTerminal = true
+		select {
+		case <-retry:
+		case status := <-statuses:
+			switch {
+			case status.Exited():
+				return status.ExitStatus()
+			case status.Signaled():
+				return exitSignal + int(status.Signal())
+			case status.StopSignal() == syscall.SIGTSTP:
+				c.signal(syscall.SIGCONT)
+			case status.StopSignal() == syscall.SIGTTIN, status.StopSignal() == syscall.SIGTTOU:
+				wantsTerminal = true
+			}
 		}
 	}
 }
 
-// lives reports whether the group still has a member, once its leader has been
-// waited for.
-func (c *child) lives() bool {
-	_, _ = syscall.Wait4(-c.pid, nil, syscall.WNOHANG, nil) // a zombie would count
-	return syscall.Kill(-c.pid, 0) == nil
+// waitForGroup returns when the group has no member left. If that takes long, it
+// says why dsync has not exited.
+func (c *child) waitForGroup() {
+	defer time.AfterFunc(3*time.Second, func() {
+		say(fmt.Sprintf("the command has ended, but the lock is held until the rest of its process group has; to end that, run: kill -s KILL -- -%d", c.pid))
+	}).Stop()
+	for resume := time.Tick(time.Second); !errors.Is(syscall.Kill(-c.pid, 0), syscall.ESRCH); {
+		select {
+		case <-resume:
+			c.signal(syscall.SIGCONT) // after a Ctrl-Z, the group would never end
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
 }
 
 func (c *child) signal(sig syscall.Signal) {
-	if sig == syscall.SIGTERM {
-		c.terminated.Store(true)
+	if sig != syscall.SIGCONT && sig != syscall.SIGWINCH {
+		c.signalled.Store(true)
 	}
 	_ = syscall.Kill(-c.pid, sig) // fails if the group has gone
 }
@@ -126,8 +136,9 @@ func (c *child) forward(sig syscall.Signal) {
 	}
 }
 
-// stop asks the whole group to end, and after grace makes it.
-func (c *child) stop(grace time.Duration) {
+// stop asks the whole group to end, and after grace makes it. It then waits for
+// the group to go, for at most patience.
+func (c *child) stop(grace, patience time.Duration) {
 	c.signal(syscall.SIGTERM)
 	c.signal(syscall.SIGCONT)
 	select {
@@ -140,7 +151,7 @@ func (c *child) stop(grace time.Duration) {
 	_ = c.process.Kill() // it may have left its group
 	select {
 	case <-c.exited:
-	case <-time.After(3 * grace): // by now the lock passes on whatever dsync does
+	case <-time.After(patience):
 	}
 }
 

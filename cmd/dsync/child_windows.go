@@ -16,6 +16,9 @@ var (
 	otherSignals  []os.Signal
 )
 
+// startReaping has nothing to do: Windows has no zombies.
+func startReaping() {}
+
 // A child is a command in a job object, which ends with dsync if dsync dies.
 type child struct {
 	job    windows.Handle
@@ -61,7 +64,7 @@ func (c *child) limit(flags uint32) error {
 func (c *child) forward(syscall.Signal) {}
 
 // stop ends the job at once, since Windows has no way to ask.
-func (c *child) stop(time.Duration) {
+func (c *child) stop(_, _ time.Duration) {
 	_ = windows.TerminateJobObject(c.job, exitLost)
 	<-c.exited
 }

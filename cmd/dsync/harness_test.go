@@ -74,13 +74,25 @@ type process struct {
 
 func (s shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), binary, args...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DSYNC_URL="+s.url, "XDG_STATE_HOME="+s.dir)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DSYNC_URL="+s.url, "DSYNC_NAMESPACE=", "XDG_STATE_HOME="+s.dir)
 	return cmd
 }
 
 func (s shell) start(args ...string) *process {
-	p := &process{Cmd: s.command(args...), t: s.T}
-	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, &syscall.SysProcAttr{Setsid: true}
+	return s.spawn(s.command(args...), &syscall.SysProcAttr{Setsid: true})
+}
+
+// script starts a shell that has dsync on its path.
+func (s shell) script(text string) *process {
+	cmd := s.command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", text}
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	return s.spawn(cmd, &syscall.SysProcAttr{Setsid: true})
+}
+
+func (s shell) spawn(cmd *exec.Cmd, attr *syscall.SysProcAttr) *process {
+	p := &process{Cmd: cmd, t: s.T}
+	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, attr
 	var err error
 	p.exited, err = testserver.Spawn(p.Cmd)
 	storetest.Check(s.T, err)
@@ -119,6 +131,10 @@ func (p *process) signal(sig os.Signal) *process {
 func (s shell) read(name string) string {
 	text, _ := os.ReadFile(filepath.Join(s.dir, name))
 	return string(text)
+}
+
+func (s shell) touch(name string) {
+	storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, name), nil, 0o600))
 }
 
 // queued waits until the key "k" has n claims.

@@ -34,6 +34,7 @@ type app struct {
 func main() {
 	host, _ := os.Hostname() // the pid alone will do
 	ctx, signals := newRelay()
+	startReaping()
 	a := &app{owner: fmt.Sprintf("%s:%d", host, os.Getpid()), signals: signals}
 	os.Exit(report(a.root().ExecuteContext(ctx)))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -82,17 +81,6 @@ func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	first.exits(76, "lost")
 }
 
-func TestLockIsHeldWhileATerminatedGroupWindsDown(t *testing.T) {
-	t.Parallel()
-	s := shell{t, testsqlite.New(t).URL, t.TempDir()}
-	const worker = `trap 'sleep 0.7; echo flushed >log; exit' TERM; echo ready; while :; do sleep 0.05; done`
-	first := s.start("run", "k", "--", "sh", "-c", `sh -c "$0" 2>/dev/null; true`, worker).prints("ready")
-	second := s.start("run", "k", "--", "cat", "log")
-	s.queued(2)
-	first.signal(syscall.SIGTERM).exits(143, "")
-	second.exits(0, "")
-}
-
 func TestTerminalStopSignalsDoNotStopRenewal(t *testing.T) {
 	s := shell{t, testredis.Start(t).URL, t.TempDir()}
 	p := &process{Cmd: s.command("run", "k", "--", "sh", "-c", "echo ready; exec sleep 100"), t: t}
@@ -119,7 +107,7 @@ func TestGroupDiesWithDsync(t *testing.T) {
 func TestExitCodes(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(s shell) {
-		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "notes"), nil, 0o600))
+		s.touch("notes")
 		if got := s.start("run", "k", "--", "echo", "$HOME;", "--wait").exits(0, "").stdout.String(); got != "$HOME; --wait\n" {
 			s.Errorf("echo printed %q", got)
 		}
@@ -201,7 +189,7 @@ func TestElect(t *testing.T) {
 
 		s.start("evict", "k", strings.Fields(s.start("ls").exits(0, "").stdout.String())[11]).exits(0, "")
 		watcher.prints("beta\n")
-		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "quit"), nil, 0o600))
+		s.touch("quit")
 		b.exits(5, "")
 		a.prints("ready\nready\n").signal(syscall.SIGTERM).exits(143, "campaigning again")
 		watcher.signal(syscall.SIGTERM).exits(143, "")

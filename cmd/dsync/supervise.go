@@ -57,7 +57,7 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		case <-l.Context().Done():
 		}
 		if lost = l.Err(); lost != nil {
-			child.stop(a.granted / 20) // half of the promised lead
+			child.stop(a.granted/20, a.granted/5) // after a fifth, the lock passes on whatever dsync does
 			return lost
 		}
 		if child.code != 0 {
