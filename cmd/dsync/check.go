@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,7 +47,7 @@ func (a *app) examine(ctx context.Context, c *dsync.Client, _ []string) error {
 		return err
 	}
 
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	w := newTable(os.Stdout)
 	fmt.Fprintf(w, "Store\t%s %s\n", info.Store, escape(cmp.Or(info.Version, "(version not given)")))
 	fmt.Fprintf(w, "Test lock\ttaken and released in %v\n", time.Since(began).Round(time.Microsecond))
 	fmt.Fprintf(w, "Round trip\t%v\n", trips[len(trips)/2].Round(time.Microsecond))

@@ -69,10 +69,11 @@ func report(err error) int {
 	return e.code
 }
 
-// hideURLs masks each argument that is a URL with a password. One can turn up in a
-// message by being typed in the wrong place, perhaps quoted or cut short.
+// hideURLs masks each argument, and the namespace variable, if it is a URL with a
+// password. One can turn up in a message by being typed in the wrong place, perhaps
+// quoted or cut short.
 func hideURLs(message string) string {
-	for _, arg := range os.Args[1:] {
+	for _, arg := range append(os.Args[1:], os.Getenv(namespaceVariable)) {
 		_, rest, _ := strings.Cut(arg, "://")
 		if !strings.Contains(rest, "@") && !strings.Contains(strings.ToLower(rest), "password=") {
 			continue

@@ -5,15 +5,18 @@ package main_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -135,6 +138,29 @@ func (s shell) read(name string) string {
 
 func (s shell) touch(name string) {
 	storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, name), nil, 0o600))
+}
+
+// A claim is an element of what --json prints.
+type claim struct {
+	Key, State, Owner, Token string
+	Expires                  time.Time
+	ExpiresIn                *float64 `json:"expires_in_seconds"`
+}
+
+func (s shell) claims(key string) (claims []claim) {
+	s.Helper()
+	storetest.Check(s.T, json.Unmarshal([]byte(s.start("inspect", "--json", key).exits(0, "").stdout.String()), &claims))
+	return claims
+}
+
+// shows checks what has been printed against a regular expression, and returns its groups.
+func (p *process) shows(pattern string) []string {
+	p.t.Helper()
+	groups := regexp.MustCompile(pattern).FindStringSubmatch(p.stdout.String())
+	if groups == nil {
+		p.t.Fatalf("%q printed\n%s\nwhich does not match %s", p.Args[1:], p.stdout.String(), pattern)
+	}
+	return groups[1:]
 }
 
 // queued waits until the key "k" has n claims.

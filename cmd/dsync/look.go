@@ -10,45 +10,6 @@ import (
 	"github.com/dsync-go/dsync"
 )
 
-func (a *app) ls() *cobra.Command {
-	return a.listing(&cobra.Command{
-		Use:     "ls [PREFIX]",
-		Short:   "List the holders and waiters of all keys",
-		Example: "  dsync ls\n  dsync ls --json orders/",
-		Args:    takes(0, 1),
-	}, func(ctx context.Context, c *dsync.Client, args []string) (keys []string, _ error) {
-		for key, err := range c.Keys(ctx, append(args, "")[0]) {
-			if err != nil {
-				return nil, err
-			}
-			keys = append(keys, key)
-		}
-		return keys, nil
-	})
-}
-
-func (a *app) inspect() *cobra.Command {
-	return a.listing(&cobra.Command{
-		Use:     "inspect KEY",
-		Short:   "Show a key's holders and waiters, in order",
-		Example: "  dsync inspect deploy\n  dsync inspect --json deploy",
-		Args:    takes(1, 1),
-	}, func(_ context.Context, _ *dsync.Client, args []string) ([]string, error) { return args, nil })
-}
-
-// listing makes cmd print the claims on the keys that its arguments select.
-func (a *app) listing(cmd *cobra.Command, selected func(context.Context, *dsync.Client, []string) ([]string, error)) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
-		keys, err := selected(ctx, c, args)
-		if err != nil {
-			return err
-		}
-		return printClaims(ctx, c, keys, *asJSON)
-	})
-	return cmd
-}
-
 func (a *app) leader() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "leader KEY",

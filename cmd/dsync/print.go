@@ -1,10 +1,9 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"os"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -12,80 +11,33 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/dsync-go/dsync"
 )
 
-// A row is a claim as it is printed.
-type row struct {
-	Key    string      `json:"key"`
-	RawKey []byte      `json:"key_base64,omitempty"` // if the key is not UTF-8
-	State  string      `json:"state"`
-	Mode   string      `json:"mode"`
-	Weight int64       `json:"weight"`
-	Limit  int64       `json:"limit,omitempty"` // a reader has none
-	Owner  string      `json:"owner"`
-	Token  dsync.Token `json:"token"`
-	Value  string      `json:"value"`
-	Since  time.Time   `json:"since,omitzero"`
-	Age    *float64    `json:"age_seconds,omitempty"`
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// A jsonKey is a key in JSON, whose strings can hold only UTF-8.
+type jsonKey struct {
+	Key    string `json:"key"`
+	RawKey []byte `json:"key_base64,omitempty"` // if the key is not UTF-8
 }
 
-func newRow(key string, c dsync.Claim) row {
-	r := row{Key: key, State: "waiting", Mode: "semaphore", Weight: c.Weight, Limit: c.Limit, Owner: c.Owner, Token: c.Token, Value: c.Value, Since: c.Since}
-	if c.Held {
-		r.State = "held"
+func newJSONKey(key string) jsonKey {
+	if utf8.ValidString(key) {
+		return jsonKey{Key: key}
 	}
-	switch c.Limit {
-	case 1:
-		r.Mode = "exclusive"
-	case dsync.Unlimited:
-		r.Mode, r.Limit = "shared", 0
-	}
-	if !c.Since.IsZero() {
-		r.Age = new(max(0, time.Since(c.Since)).Round(time.Millisecond).Seconds())
-	}
-	if !utf8.ValidString(key) {
-		r.RawKey = []byte(key)
-	}
-	return r
-}
-
-func printClaims(ctx context.Context, c *dsync.Client, keys []string, asJSON bool) error {
-	rows := []row{}
-	for _, key := range keys {
-		claims, err := c.Inspect(ctx, key)
-		if err != nil {
-			return err
-		}
-		for _, claim := range claims {
-			rows = append(rows, newRow(key, claim))
-		}
-	}
-	if asJSON {
-		return printJSON(rows)
-	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "KEY\tSTATE\tMODE\tOWNER\tTOKEN\tAGE\tVALUE")
-	for _, r := range rows {
-		age := "-"
-		if r.Age != nil {
-			age = (time.Duration(*r.Age) * time.Second).String()
-		}
-		if r.Mode == "semaphore" {
-			r.Mode = fmt.Sprintf("%d/%d", r.Weight, r.Limit)
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", escape(r.Key), r.State, r.Mode, escape(r.Owner), r.Token, age, escape(r.Value))
-	}
-	return w.Flush()
+	return jsonKey{key, []byte(key)}
 }
 
 // printJSON also escapes what encoding/json leaves for a terminal to act on, such
-// as the C1 controls.
-func printJSON(rows []row) error {
-	text, err := json.MarshalIndent(rows, "", "  ")
-	var out strings.Builder
-	for _, r := range string(text) {
+// as the C1 controls. With no indent, it prints one line.
+func printJSON[T []row | bucket](w io.Writer, value T, indent string) error {
+	var text, out strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range text.String() {
 		if r == '\n' || unicode.IsPrint(r) {
 			out.WriteRune(r)
 			continue
@@ -94,7 +46,7 @@ func printJSON(rows []row) error {
 			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
-	fmt.Println(out.String())
+	_, err := io.WriteString(w, out.String())
 	return err
 }
 
@@ -104,4 +56,20 @@ func escape(s string) string {
 		return strconv.Quote(s)
 	}
 	return s
+}
+
+// seconds returns d for JSON.
+func seconds(d time.Duration) float64 {
+	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
+}
+
+// rounded returns a time that is still to come, for a table.
+func rounded(d time.Duration) time.Duration {
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond)
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond)
+	}
+	return d.Round(time.Second)
 }

@@ -50,20 +50,37 @@ func (a *app) showQueue(ctx context.Context, c *dsync.Client, key string) (stop 
 	}
 }
 
+// standing says where dsync is in a key's queue, and who holds the key.
 func (a *app) standing(claims []dsync.Claim, err error) string {
-	if err != nil {
+	waiters := slices.DeleteFunc(slices.Clone(claims), func(c dsync.Claim) bool { return c.Held })
+	own := func(c dsync.Claim) bool { return c.Owner == a.owner }
+	if i := slices.IndexFunc(waiters, own); i >= 0 {
+		return fmt.Sprintf("place %d of %d, %s", i+1, len(waiters), heldBy(claims, err))
+	}
+	if slices.ContainsFunc(claims, own) { // a run that has the lock can only be waiting for its rate
+		return "its rate is used up"
+	}
+	return heldBy(claims, err)
+}
+
+// heldBy names the holders in what Inspect returned.
+func heldBy(claims []dsync.Claim, err error) string {
+	const most = 3 // holders that are named
+	var holders []string
+	for _, c := range claims {
+		if c.Held {
+			holders = append(holders, fmt.Sprintf("%s (token %d)", escape(c.Owner), c.Token))
+		}
+	}
+	switch {
+	case err != nil:
 		return "the store does not answer"
+	case len(holders) == 0:
+		return "nobody holds it now"
 	}
-	held := len(claims) - len(slices.DeleteFunc(slices.Clone(claims), func(c dsync.Claim) bool { return c.Held }))
-	if held == 0 {
-		return "nobody holds it"
-	}
-	text := "held by " + escape(claims[0].Owner)
-	if held > 1 {
-		text += fmt.Sprintf(" and %d more", held-1)
-	}
-	if i := slices.IndexFunc(claims[held:], func(c dsync.Claim) bool { return c.Owner == a.owner }); i >= 0 {
-		text = fmt.Sprintf("place %d of %d, %s", i+1, len(claims)-held, text)
+	text := "held by " + strings.Join(holders[:min(len(holders), most)], ", ")
+	if len(holders) > most {
+		text += fmt.Sprintf(" and %d more", len(holders)-most)
 	}
 	return text
 }

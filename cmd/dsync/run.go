@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ type work = func(context.Context, *dsync.Lease) error
 func (a *app) run() *cobra.Command {
 	var shared, noWait bool
 	var size int64
+	var limit rateFlags
 	var wait, every time.Duration
 	cmd := &cobra.Command{
 		Use:   "run KEY -- CMD [ARG...]",
@@ -23,26 +25,37 @@ func (a *app) run() *cobra.Command {
 		Long: `Run a command under a lock, with no shell in between.
 
 The command gets DSYNC_KEY and DSYNC_TOKEN, the standard streams, and the signals
-sent to dsync. If the lock is lost, its process group gets SIGTERM, and SIGKILL a
-twentieth of the TTL later: before anyone else can have the lock. Ctrl-Z is ignored,
-since a suspended holder would lose the lock.`,
+sent to dsync. If the lock is lost, its process group gets SIGTERM, and SIGKILL
+after --grace: before anyone else can have the lock. Ctrl-Z is ignored, since a
+suspended holder would lose the lock.
+
+With --rate, a run takes the lock and then waits for its turn. Runs start evenly
+spaced unless --burst is given, and still go one at a time unless --size or --shared
+is given. --wait and --no-wait cover the lock and the rate together.`,
 		Example: `  dsync run deploy -- ./deploy.sh production
   dsync run --size 3 --wait 10m builds -- make
+  dsync run --rate 100/1m --size 5 api -- ./call.sh
   dsync run --every 1h report -- ./report.sh    # in the crontab of every replica`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&shared, "shared", false, "share the lock with other --shared runs")
 	flags.Int64Var(&size, "size", 1, "admit up to `N` runs at once")
-	flags.DurationVar(&wait, "wait", 0, "give up after this long (default: never)")
-	flags.BoolVar(&noWait, "no-wait", false, "give up at once if the lock is busy")
-	flags.DurationVar(&every, "every", 0, "run until one success in each `PERIOD` across the fleet; a skipped run exits 0")
+	flags.Var((*duration)(&wait), "wait", "give up after this long (default: never)")
+	flags.BoolVar(&noWait, "no-wait", false, "give up at once if the lock is busy or the rate is used up")
+	flags.Var((*duration)(&every), "every", "run until one success in each `PERIOD` across the fleet; a skipped run exits 0")
+	limit.addTo(cmd, "how often runs may start across the fleet")
+	a.grace.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("rate", "every")
 	cmd.MarkFlagsMutuallyExclusive("shared", "size", "every")
 	cmd.MarkFlagsMutuallyExclusive("wait", "no-wait")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if size < 1 || wait < 0 || flags.Changed("every") && every <= 0 {
 			return errors.New("--size and --every must be positive, and --wait must not be negative")
 		}
-		return takesCommand(1)(cmd, args)
+		if err := limit.check(cmd); err != nil {
+			return err
+		}
+		return a.takesCommand(1)(cmd, args)
 	}
 	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 		key := args[0]
@@ -50,10 +63,15 @@ since a suspended holder would lose the lock.`,
 		if noWait || flags.Changed("wait") {
 			opts = append(opts, dsync.WithMaxWait(wait))
 		}
-		return a.supervise(ctx, c, key, args[1:], func(fn work) (err error) {
+		if shared {
+			size = dsync.Unlimited // which makes a gate's permit a reader's lease
+		}
+		err := a.supervise(ctx, c, key, args[1:], func(fn work) (err error) {
 			switch {
 			case every > 0:
 				_, err = dsync.NewPeriodic(c, key, every, opts...).Do(ctx, fn)
+			case limit.given():
+				err = dsync.NewGate(c, key, size, limit.rate(), opts...).Do(ctx, fn)
 			case shared:
 				err = dsync.NewRWMutex(c, key, opts...).DoRead(ctx, fn)
 			default:
@@ -61,12 +79,20 @@ since a suspended holder would lose the lock.`,
 			}
 			return err
 		})
+		refusal, refused := errors.AsType[*dsync.RateError](err)
+		switch {
+		case !errors.Is(err, dsync.ErrBusy) || errors.Is(err, dsync.ErrUnavailable):
+			return err
+		case refused:
+			return exit{exitBusy, limit.explain(refusal)}
+		}
+		return fmt.Errorf("%w: %s", err, heldBy(c.Inspect(ctx, key)))
 	})
 	return cmd
 }
 
 func (a *app) elect() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "elect KEY VALUE -- CMD [ARG...]",
 		Short: "Run a command only while leading",
 		Long: `Campaign with VALUE, and run a command as "dsync run" does while leading.
@@ -74,7 +100,7 @@ func (a *app) elect() *cobra.Command {
 After a loss the command is stopped, and dsync campaigns again. When the command
 exits by itself, dsync resigns and exits with its code.`,
 		Example: `  dsync elect scheduler "$(hostname):8080" -- ./scheduler`,
-		Args:    takesCommand(2),
+		Args:    a.takesCommand(2),
 		RunE: a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 			for {
 				err := a.supervise(ctx, c, args[0], args[2:], func(fn work) error {
@@ -92,13 +118,19 @@ exits by itself, dsync resigns and exits with its code.`,
 			}
 		}),
 	}
+	a.grace.addTo(cmd)
+	return cmd
 }
 
-// takesCommand checks for n arguments, then --, then a command that exists.
-func takesCommand(n int) cobra.PositionalArgs {
+// takesCommand checks for n arguments, then --, then a command that exists and can
+// be stopped in time.
+func (a *app) takesCommand(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if cmd.ArgsLenAtDash() != n || len(args) == n {
 			return usage(cmd)
+		}
+		if err := a.grace.check(a.ttl, a.ttl); err != nil {
+			return err
 		}
 		return findCommand(args[n]) // before a wait that would be for nothing
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -49,17 +50,23 @@ const survivors = `ps -o stat= -p $(cat pids) | grep -v Z; echo checked`
 
 func TestCutLinkKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	t.Parallel()
-	server, link := testredis.Start(t), faultproxy.New()
-	defer link.Close()
-	s := shell{t, server.URL, t.TempDir()}
-	first := s.start("--store", "redis://"+link.Route(server.Addr), "--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
-	second := s.start("run", "k", "--", "sh", "-c", survivors)
-	s.queued(2)
-	link.Drop()
-	if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
-		t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
+	for name, flags := range map[string][]string{"default grace": nil, "longest grace": {"--grace", "400ms"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, link := testredis.Start(t), faultproxy.New()
+			defer link.Close()
+			s := shell{t, server.URL, t.TempDir()}
+			args := append([]string{"--store", "redis://" + link.Route(server.Addr), "--ttl", "4s", "run", "k"}, flags...)
+			first := s.start(append(args, "--", "sh", "-c", stubborn)...).prints("ready")
+			second := s.start("run", "k", "--", "sh", "-c", survivors)
+			s.queued(2)
+			link.Drop()
+			if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
+				t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
+			}
+			first.exits(76, "lost")
+		})
 	}
-	first.exits(76, "lost")
 }
 
 func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
@@ -136,7 +143,7 @@ func TestExitCodes(t *testing.T) {
 		waiter := s.start("run", "k", "--", "true")
 		s.queued(2)
 		waiter.signal(syscall.SIGTERM).exits(143, "")
-		token := strings.Fields(s.start("inspect", "k").exits(0, "").stdout.String())[11]
+		token := s.claims("k")[0].Token
 		s.start("evict", "k", token).exits(0, "")
 		holder.exits(76, "lost")
 		s.start("evict", "k", token).exits(1, "no claim")
@@ -187,7 +194,7 @@ func TestElect(t *testing.T) {
 		s.start("leader", "k").exits(0, "").prints("alpha\n")
 		watcher.prints("alpha\n")
 
-		s.start("evict", "k", strings.Fields(s.start("ls").exits(0, "").stdout.String())[11]).exits(0, "")
+		s.start("evict", "k", s.claims("k")[0].Token).exits(0, "")
 		watcher.prints("beta\n")
 		s.touch("quit")
 		b.exits(5, "")
@@ -206,5 +213,23 @@ func TestURLInTheWrongPlaceShowsNoPassword(t *testing.T) {
 	} {
 		s.start(url).exits(64, "unknown command")
 		s.start("--namespace", url, "ls").exits(64, "namespace")
+		s.script("DSYNC_NAMESPACE='"+url+"' dsync ls").exits(64, "namespace")
 	}
+}
+
+func TestRunNamesTheHoldersWhenItGivesUp(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(s shell) {
+		var named []string
+		for i := range 4 {
+			c := storetest.Open(s.T, s.url, dsync.WithOwner(fmt.Sprint("web\x1b[2J", i)))
+			l, err := dsync.NewSemaphore(c, "k", 4).Acquire(s.Context(), 1)
+			storetest.Check(s.T, err)
+			s.Cleanup(func() { _ = l.Release() })
+			named = append(named, fmt.Sprintf(`"web\x1b[2J%d" (token %d)`, i, l.Token()))
+		}
+		for _, flags := range []string{"--no-wait", "--wait 50ms", "--no-wait --shared", "--no-wait --every 1h", "--no-wait --rate 1/s"} {
+			s.script("dsync run "+flags+" k -- true").exits(75, `busy: key "k": held by `+strings.Join(named[:3], ", ")+" and 1 more\n")
+		}
+	})
 }

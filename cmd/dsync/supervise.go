@@ -31,6 +31,9 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		if err != nil {
 			return err
 		}
+		if err := a.grace.check(a.ttl, info.TTL); err != nil {
+			return err
+		}
 		a.granted = info.TTL
 	}
 	stopShowing := a.showQueue(ctx, c, key)
@@ -57,7 +60,7 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		case <-l.Context().Done():
 		}
 		if lost = l.Err(); lost != nil {
-			child.stop(a.granted/20, a.granted/5) // after a fifth, the lock passes on whatever dsync does
+			child.stop(a.grace.within(a.granted), a.granted/5) // after a fifth, the lock passes on whatever dsync does
 			return lost
 		}
 		if child.code != 0 {

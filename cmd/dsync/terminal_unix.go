@@ -61,3 +61,6 @@ func (t *terminal) close() {
 		_ = unix.IoctlSetPointerInt(int(t.Fd()), unix.TIOCSPGRP, own) // fails if it has hung up
 	}
 }
+
+// enableEscapes reports whether f is a terminal, which acts on escape sequences.
+func enableEscapes(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
