@@ -16,12 +16,15 @@ import (
 func TestGraceIsTheTimeUntilSIGKILL(t *testing.T) {
 	t.Parallel()
 	s := shell{t, testredis.Start(t).URL, t.TempDir()}
-	p := s.start("run", "--ttl", "10s", "--grace", "1s", "k", "--", "sh", "-c", stubborn).prints("ready")
+	const beats = `trap 'echo >termed' TERM; echo ready; while :; do echo >beat; sleep 0.02; done 2>/dev/null`
+	p := s.start("run", "--ttl", "10s", "--grace", "1s", "k", "--", "sh", "-c", beats).prints("ready")
 	s.start("evict", "k", s.claims("k")[0].Token).exits(0, "")
 	p.exits(76, "lost")
 	termed, err := os.Stat(filepath.Join(s.dir, "termed"))
 	storetest.Check(t, err)
-	if lived := time.Since(termed.ModTime()); lived < 600*time.Millisecond { // the default would be 500 ms
+	beat, err := os.Stat(filepath.Join(s.dir, "beat"))
+	storetest.Check(t, err)
+	if lived := beat.ModTime().Sub(termed.ModTime()); lived < 600*time.Millisecond { // the default would be 500 ms
 		t.Errorf("the command lived for %v after SIGTERM", lived)
 	}
 }
