@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -35,6 +36,11 @@ func TestMain(m *testing.M) {
 	binary = filepath.Join(dir, "dsync")
 	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)
+	}
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) { // as under nohup; dsync would inherit that, and the tests send it both
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 	m.Run()
 }
