@@ -5,15 +5,19 @@ package main_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -32,6 +36,11 @@ func TestMain(m *testing.M) {
 	binary = filepath.Join(dir, "dsync")
 	if out, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)
+	}
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) { // as under nohup; dsync would inherit that, and the tests send it both
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 	m.Run()
 }
@@ -74,13 +83,25 @@ type process struct {
 
 func (s shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), binary, args...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DSYNC_URL="+s.url, "XDG_STATE_HOME="+s.dir)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "DSYNC_URL="+s.url, "DSYNC_NAMESPACE=", "XDG_STATE_HOME="+s.dir)
 	return cmd
 }
 
 func (s shell) start(args ...string) *process {
-	p := &process{Cmd: s.command(args...), t: s.T}
-	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, &syscall.SysProcAttr{Setsid: true}
+	return s.spawn(s.command(args...), &syscall.SysProcAttr{Setsid: true})
+}
+
+// script starts a shell that has dsync on its path.
+func (s shell) script(text string) *process {
+	cmd := s.command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", text}
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	return s.spawn(cmd, &syscall.SysProcAttr{Setsid: true})
+}
+
+func (s shell) spawn(cmd *exec.Cmd, attr *syscall.SysProcAttr) *process {
+	p := &process{Cmd: cmd, t: s.T}
+	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, attr
 	var err error
 	p.exited, err = testserver.Spawn(p.Cmd)
 	storetest.Check(s.T, err)
@@ -119,6 +140,33 @@ func (p *process) signal(sig os.Signal) *process {
 func (s shell) read(name string) string {
 	text, _ := os.ReadFile(filepath.Join(s.dir, name))
 	return string(text)
+}
+
+func (s shell) touch(name string) {
+	storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, name), nil, 0o600))
+}
+
+// A claim is an element of what --json prints.
+type claim struct {
+	Key, State, Owner, Token string
+	Expires                  time.Time
+	ExpiresIn                *float64 `json:"expires_in_seconds"`
+}
+
+func (s shell) claims(key string) (claims []claim) {
+	s.Helper()
+	storetest.Check(s.T, json.Unmarshal([]byte(s.start("inspect", "--json", key).exits(0, "").stdout.String()), &claims))
+	return claims
+}
+
+// shows checks what has been printed against a regular expression, and returns its groups.
+func (p *process) shows(pattern string) []string {
+	p.t.Helper()
+	groups := regexp.MustCompile(pattern).FindStringSubmatch(p.stdout.String())
+	if groups == nil {
+		p.t.Fatalf("%q printed\n%s\nwhich does not match %s", p.Args[1:], p.stdout.String(), pattern)
+	}
+	return groups[1:]
 }
 
 // queued waits until the key "k" has n claims.

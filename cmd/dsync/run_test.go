@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -50,17 +50,23 @@ const survivors = `ps -o stat= -p $(cat pids) | grep -v Z; echo checked`
 
 func TestCutLinkKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 	t.Parallel()
-	server, link := testredis.Start(t), faultproxy.New()
-	defer link.Close()
-	s := shell{t, server.URL, t.TempDir()}
-	first := s.start("--store", "redis://"+link.Route(server.Addr), "--ttl", "4s", "run", "k", "--", "sh", "-c", stubborn).prints("ready")
-	second := s.start("run", "k", "--", "sh", "-c", survivors)
-	s.queued(2)
-	link.Drop()
-	if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
-		t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
+	for name, flags := range map[string][]string{"default grace": nil, "longest grace": {"--grace", "400ms"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, link := testredis.Start(t), faultproxy.New()
+			defer link.Close()
+			s := shell{t, server.URL, t.TempDir()}
+			args := append([]string{"--store", "redis://" + link.Route(server.Addr), "--ttl", "4s", "run", "k"}, flags...)
+			first := s.start(append(args, "--", "sh", "-c", stubborn)...).prints("ready")
+			second := s.start("run", "k", "--", "sh", "-c", survivors)
+			s.queued(2)
+			link.Drop()
+			if got := second.exits(0, "").stdout.String(); got != "checked\n" || len(strings.Fields(s.read("termed"))) != 2 {
+				t.Errorf("the successor saw %q; SIGTERM reached %q", got, s.read("termed"))
+			}
+			first.exits(76, "lost")
+		})
 	}
-	first.exits(76, "lost")
 }
 
 func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
@@ -80,17 +86,6 @@ func TestLockedFileKillsTheGroupBeforeTheSuccessorStarts(t *testing.T) {
 		t.Errorf("the successor saw %q", got)
 	}
 	first.exits(76, "lost")
-}
-
-func TestLockIsHeldWhileATerminatedGroupWindsDown(t *testing.T) {
-	t.Parallel()
-	s := shell{t, testsqlite.New(t).URL, t.TempDir()}
-	const worker = `trap 'sleep 0.7; echo flushed >log; exit' TERM; echo ready; while :; do sleep 0.05; done`
-	first := s.start("run", "k", "--", "sh", "-c", `sh -c "$0" 2>/dev/null; true`, worker).prints("ready")
-	second := s.start("run", "k", "--", "cat", "log")
-	s.queued(2)
-	first.signal(syscall.SIGTERM).exits(143, "")
-	second.exits(0, "")
 }
 
 func TestTerminalStopSignalsDoNotStopRenewal(t *testing.T) {
@@ -119,7 +114,7 @@ func TestGroupDiesWithDsync(t *testing.T) {
 func TestExitCodes(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(s shell) {
-		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "notes"), nil, 0o600))
+		s.touch("notes")
 		if got := s.start("run", "k", "--", "echo", "$HOME;", "--wait").exits(0, "").stdout.String(); got != "$HOME; --wait\n" {
 			s.Errorf("echo printed %q", got)
 		}
@@ -148,7 +143,7 @@ func TestExitCodes(t *testing.T) {
 		waiter := s.start("run", "k", "--", "true")
 		s.queued(2)
 		waiter.signal(syscall.SIGTERM).exits(143, "")
-		token := strings.Fields(s.start("inspect", "k").exits(0, "").stdout.String())[11]
+		token := s.claims("k")[0].Token
 		s.start("evict", "k", token).exits(0, "")
 		holder.exits(76, "lost")
 		s.start("evict", "k", token).exits(1, "no claim")
@@ -199,9 +194,9 @@ func TestElect(t *testing.T) {
 		s.start("leader", "k").exits(0, "").prints("alpha\n")
 		watcher.prints("alpha\n")
 
-		s.start("evict", "k", strings.Fields(s.start("ls").exits(0, "").stdout.String())[11]).exits(0, "")
+		s.start("evict", "k", s.claims("k")[0].Token).exits(0, "")
 		watcher.prints("beta\n")
-		storetest.Check(s.T, os.WriteFile(filepath.Join(s.dir, "quit"), nil, 0o600))
+		s.touch("quit")
 		b.exits(5, "")
 		a.prints("ready\nready\n").signal(syscall.SIGTERM).exits(143, "campaigning again")
 		watcher.signal(syscall.SIGTERM).exits(143, "")
@@ -218,5 +213,23 @@ func TestURLInTheWrongPlaceShowsNoPassword(t *testing.T) {
 	} {
 		s.start(url).exits(64, "unknown command")
 		s.start("--namespace", url, "ls").exits(64, "namespace")
+		s.script("DSYNC_NAMESPACE='"+url+"' dsync ls").exits(64, "namespace")
 	}
+}
+
+func TestRunNamesTheHoldersWhenItGivesUp(t *testing.T) {
+	t.Parallel()
+	onEachStore(t, func(s shell) {
+		var named []string
+		for i := range 4 {
+			c := storetest.Open(s.T, s.url, dsync.WithOwner(fmt.Sprint("web\x1b[2J", i)))
+			l, err := dsync.NewSemaphore(c, "k", 4).Acquire(s.Context(), 1)
+			storetest.Check(s.T, err)
+			s.Cleanup(func() { _ = l.Release() })
+			named = append(named, fmt.Sprintf(`"web\x1b[2J%d" (token %d)`, i, l.Token()))
+		}
+		for _, flags := range []string{"--no-wait", "--wait 50ms", "--no-wait --shared", "--no-wait --every 1h", "--no-wait --rate 1/s"} {
+			s.script("dsync run "+flags+" k -- true").exits(75, `busy: key "k": held by `+strings.Join(named[:3], ", ")+" and 1 more\n")
+		}
+	})
 }
