@@ -10,8 +10,9 @@
 // resource must be guarded by one key of one namespace and store, since other
 // tokens do not compare. Its name is 1 to 512 arbitrary bytes.
 //
-// The packages sqlfence, redisfence and etcdfence keep a fence beside the data,
-// and httpfence in front of a handler. Each works whichever store has the lock.
+// The packages sqlfence, pgxfence, redisfence, goredisfence and etcdfence keep a
+// fence beside the data, and httpfence in front of a handler. Each works whichever
+// store has the lock.
 package fence
 
 import (

@@ -31,6 +31,7 @@ func TestOpenOnANilClientSaysWhatToPass(t *testing.T) {
 		"etcd":              {etcd.New(nil), "clientv3.New"},
 		"etcd, nil option":  {etcd.New(nil, nil), "clientv3.New"},
 		"postgres":          {postgres.New(nil), "sql.Open"},
+		"postgres, pgxpool": {postgres.NewFromPool(nil), "pgxpool.New"},
 		"mysql":             {mysql.New(nil), "sql.Open"},
 		"sqlite":            {sqlite.New(nil), "sql.Open"},
 	} {

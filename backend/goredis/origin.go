@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/nilcheck"
 	"github.com/dsync-go/dsync/internal/redisstore"
 )
 
@@ -26,7 +26,7 @@ type origin struct {
 // describe reads a client's options. It goes by the method, so that a type which
 // embeds a client works too.
 func describe(client redis.UniversalClient) (*origin, error) {
-	if backendkit.IsNil(client) {
+	if nilcheck.Is(client) {
 		return nil, errors.New("goredis.New was given a nil client: pass the one that redis.NewClient or redis.NewUniversalClient returns")
 	}
 	switch client := client.(type) {

@@ -22,6 +22,7 @@ func TestConformance(t *testing.T) {
 			return mysql.New(db)
 		},
 		SingleRequest: true,
+		ShowsExpiry:   true,
 		Residue:       storetest.SQLResidue(raw),
 	})
 }

@@ -44,6 +44,7 @@ func conform(t *testing.T, url string, manyKeys int, primaries ...*testredis.Ser
 			return redis.New(client)
 		},
 		SingleRequest: true,
+		ShowsExpiry:   true,
 		Residue: func(_ *testing.T, namespace string) (n int) {
 			for _, s := range primaries {
 				n += len(s.Command("KEYS", namespace+":*")) // it passes over what has expired but is not yet freed

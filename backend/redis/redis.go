@@ -31,6 +31,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/nilcheck"
 	"github.com/dsync-go/dsync/internal/redisstore"
 	"github.com/dsync-go/dsync/internal/rueidisconn"
 )
@@ -64,7 +65,7 @@ func WithReplicas(n int) Option {
 // keep it open for as long as any dsync client uses the backend. If client is
 // nil, [Backend.Open] fails.
 func New(client rueidis.Client, opts ...Option) *Backend {
-	if backendkit.IsNil(client) {
+	if nilcheck.Is(client) {
 		return &Backend{invalid: backend.Permanent(errors.New("redis.New was given a nil client: pass the one that rueidis.NewClient returns"))}
 	}
 	return backendkit.Configure(&Backend{store: redisstore.NewStore(redisstore.New(rueidisconn.New(client)))}, opts)

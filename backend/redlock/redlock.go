@@ -25,6 +25,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/nilcheck"
 	"github.com/dsync-go/dsync/internal/redisstore"
 	"github.com/dsync-go/dsync/internal/redlock"
 	"github.com/dsync-go/dsync/internal/rueidisconn"
@@ -56,7 +57,7 @@ func New(clients []rueidis.Client, opts ...Option) (*Backend, error) {
 	}
 	b := &Backend{store: redlock.Store{RestartDelay: -1}}
 	for i, client := range clients {
-		if backendkit.IsNil(client) {
+		if nilcheck.Is(client) {
 			return nil, fmt.Errorf("dsync: redlock: client %d is nil: pass the one that rueidis.NewClient returns for each server", i)
 		}
 		b.store.Servers = append(b.store.Servers, redisstore.New(rueidisconn.New(client)))

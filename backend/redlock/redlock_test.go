@@ -46,8 +46,9 @@ func TestConformance(t *testing.T) {
 			storetest.Check(t, err)
 			return b
 		},
-		Unordered: true,
-		Uncounted: true,
+		Unordered:   true,
+		Uncounted:   true,
+		ShowsExpiry: true,
 		Residue: func(_ *testing.T, namespace string) (n int) {
 			for _, s := range servers {
 				n += len(s.Command("KEYS", namespace+":*"))

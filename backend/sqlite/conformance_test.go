@@ -28,6 +28,7 @@ func TestConformance(t *testing.T) {
 			}
 			return b
 		},
-		Residue: storetest.SQLResidue(raw),
+		ShowsExpiry: true,
+		Residue:     storetest.SQLResidue(raw),
 	})
 }

@@ -12,7 +12,6 @@ package backendkit
 import (
 	"context"
 	"net"
-	"reflect"
 
 	"github.com/dsync-go/dsync/internal/tasks"
 )
@@ -61,12 +60,6 @@ func Configure[B any, Option ~func(*B)](b *B, options []Option) *B {
 		}
 	}
 	return b
-}
-
-// IsNil reports whether an interface is nil, or holds a nil pointer.
-func IsNil[Interface any](client Interface) bool {
-	v := reflect.ValueOf(client)
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // Bind returns conn, changed so that it is also closed when ctx ends. That is

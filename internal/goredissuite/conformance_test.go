@@ -42,6 +42,7 @@ func conform(t *testing.T, opt redis.UniversalOptions, smallPool bool, primaries
 			return goredis.New(connect(t, opt))
 		},
 		SingleRequest: true,
+		ShowsExpiry:   true,
 		Residue:       residue(primaries),
 	})
 }
@@ -57,9 +58,10 @@ func TestConformanceOfRedlock(t *testing.T) {
 			storetest.Check(t, err)
 			return b
 		},
-		Unordered: true,
-		Uncounted: true,
-		Residue:   residue(servers),
+		Unordered:   true,
+		Uncounted:   true,
+		ShowsExpiry: true,
+		Residue:     residue(servers),
 	})
 }
 
