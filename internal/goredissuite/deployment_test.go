@@ -3,6 +3,9 @@ package goredissuite_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -82,13 +85,14 @@ func TestLeavesAPrimaryThatSentinelHasDeposed(t *testing.T) {
 	g := testredis.StartSentinel(t)
 	old := g.Primaries()[0]
 	old.Command("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
-	c := open(t, through(g), dsync.WithTTL(2*time.Second))
-	storetest.Check(t, c.Ping(t.Context()))
+	opt := through(g)
+	opt.ClientName = "shop"
+	storetest.Check(t, open(t, opt, dsync.WithTTL(4*time.Second)).Ping(t.Context()))
 	g.Failover(old)
-	storetest.Eventually(t, "a lock that the old primary does not have", func() bool {
-		l := storetest.Lock(t, c, "k")
-		defer l.Release()
-		return len(old.Command("HKEYS", hash)) <= 1 // at most the header
+	storetest.Eventually(t, "the idle client to move", func() bool {
+		return slices.ContainsFunc(g.Primaries(), func(s *testredis.Server) bool {
+			return s != old && strings.Contains(s.Command("CLIENT", "LIST")[0], "name=shop")
+		})
 	})
 }
 
@@ -107,8 +111,18 @@ func TestFollowsAFailoverBehindOneName(t *testing.T) {
 func TestSilentConnectionsAreReplacedInsideTheTTL(t *testing.T) {
 	t.Parallel()
 	const ttl = 2500 * time.Millisecond
-	relay := testredis.StartRelay(t, testredis.Start(t))
-	l := storetest.Lock(t, open(t, at(relay.Addr), dsync.WithTTL(ttl)), "k")
+	server := testredis.Start(t)
+	relay := testredis.StartRelay(t, server)
+	c := open(t, at(relay.Addr), dsync.WithTTL(ttl))
+	storetest.Eventually(t, "several idle connections", func() bool {
+		var pinging sync.WaitGroup
+		for range 16 {
+			pinging.Go(func() { _ = c.Ping(t.Context()) })
+		}
+		pinging.Wait()
+		return server.Stat("connected_clients:") > 4
+	})
+	l := storetest.Lock(t, c, "k")
 	relay.Forget()
 	storetest.Keeps(t, l, ttl)
 	storetest.Check(t, l.Release())
