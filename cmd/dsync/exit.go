@@ -54,14 +54,14 @@ func classify(ctx context.Context, err error) error {
 }
 
 // report prints err and returns the exit code. An error that has none comes from
-// reading the command line.
-func report(err error) int {
+// reading the line of the named command.
+func report(err error, command string) int {
 	if err == nil {
 		return 0
 	}
 	e, ok := errors.AsType[exit](err)
 	if !ok {
-		e = exit{exitUsage, fmt.Errorf("%w (see dsync --help)", err)}
+		e = exit{exitUsage, fmt.Errorf("%w (see %s --help)", err, command)}
 	}
 	if e.cause != nil {
 		say(e.cause.Error())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,10 +16,11 @@ import (
 
 func (a *app) ls() *cobra.Command {
 	return a.listing(&cobra.Command{
-		Use:     "ls [PREFIX]",
-		Short:   "List the holders and waiters of all keys",
-		Example: "  dsync ls\n  dsync ls --watch\n  dsync ls --json orders/",
-		Args:    takes(0, 1),
+		Use:        "ls [PREFIX]",
+		SuggestFor: []string{"status", "ps"},
+		Short:      "List the holders and waiters of all keys, or of those with a prefix",
+		Example:    "  dsync ls\n  dsync ls --watch\n  dsync ls --json orders/",
+		Args:       takes(0, 1),
 	}, "no key that starts with %q has a holder or a waiter", func(ctx context.Context, c *dsync.Client, prefix string) (keys []string, _ error) {
 		for key, err := range c.Keys(ctx, prefix) {
 			if err != nil {
@@ -70,11 +72,14 @@ will drop the claim unless its owner renews it, or "-" if the store does not say
 live owner keeps it above half of its TTL.`
 	interval := duration(time.Second)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	watching := cmd.Flags().Bool("watch", false, "list again and again, until interrupted")
+	watching := cmd.Flags().BoolP("watch", "w", false, "list again and again, until interrupted")
 	cmd.Flags().Var(&interval, "interval", "time between two listings of --watch")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if interval <= 0 || cmd.Flags().Changed("interval") && !*watching {
-			return errors.New("--interval must be positive, and needs --watch")
+		switch {
+		case interval <= 0:
+			return errors.New("--interval must be positive")
+		case cmd.Flags().Changed("interval") && !*watching:
+			return errors.New("--interval needs --watch")
 		}
 		return nil
 	}
@@ -112,6 +117,8 @@ func (a *app) hint(rows []row, none, arg string) string {
 		return ""
 	case arg == "":
 		return "no key has a holder or a waiter in " + a.place
+	case strings.Contains(arg, "*"):
+		return fmt.Sprintf(none, arg) + " in " + a.place + `; a prefix has no wildcards, so for "orders/*" use "dsync ls orders/"`
 	}
 	return fmt.Sprintf(none, arg) + " in " + a.place
 }

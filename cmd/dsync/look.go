@@ -44,12 +44,14 @@ func (a *app) leader() *cobra.Command {
 
 func (a *app) evict() *cobra.Command {
 	return &cobra.Command{
-		Use:   "evict KEY TOKEN",
-		Short: "Force a claim out; exit 1 if there is none",
+		Use:        "evict KEY TOKEN",
+		SuggestFor: []string{"unlock", "release", "kill", "rm"},
+		Short:      "Force a claim out; exit 1 if there is none",
 		Long: `Force out the claim with a token that "dsync inspect" shows.
 
 The next waiter is granted at once, and the victim may run on for up to half a TTL
-before it is told. Until then only fencing keeps the two apart.
+before it is told. Until then only fencing keeps the two apart. Nothing is printed
+on success; "dsync inspect" shows who holds the key next.
 
 A program can pass one claim from goroutine to goroutine. If the token's own holder
 has released it and passed it on, the next holder is the one who is evicted.`,

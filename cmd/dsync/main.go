@@ -30,7 +30,8 @@ func main() {
 	ctx, signals := newRelay()
 	startReaping()
 	a := &app{ttl: 15 * time.Second, owner: fmt.Sprintf("%s:%d", host, os.Getpid()), signals: signals}
-	os.Exit(report(a.root().ExecuteContext(ctx)))
+	cmd, err := a.root().ExecuteContextC(ctx)
+	os.Exit(report(err, cmd.CommandPath()))
 }
 
 func (a *app) root() *cobra.Command {

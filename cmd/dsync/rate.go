@@ -23,6 +23,12 @@ func (f *rateFlags) addTo(cmd *cobra.Command, meaning string) {
 	cmd.Flags().IntVar(&f.burst, "burst", 1, "up to `N` may start together; 1 spaces them evenly")
 }
 
+// addCallersTo adds the flags to a command that must be told what a key's callers use.
+func (f *rateFlags) addCallersTo(cmd *cobra.Command) {
+	f.addTo(cmd, "the callers' rate")
+	cmd.Flags().Lookup("burst").Usage = "the callers' burst of `N` tokens"
+}
+
 func (f *rateFlags) given() bool { return f.pace.n > 0 }
 
 func (f *rateFlags) check(cmd *cobra.Command) error {
@@ -72,7 +78,12 @@ pause need the --rate and --burst that the key's callers use.`,
 		Example: `  dsync rate status api/acme --rate 100/1m --burst 10
   dsync rate pause api/acme 30s --rate 100/1m --burst 10
   dsync rate reset api/acme`,
-		RunE:               func(cmd *cobra.Command, _ []string) error { return usage(cmd) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && (args[0] == "resume" || args[0] == "unpause") {
+				return errors.New(`to end a pause, use "dsync rate reset"`)
+			}
+			return usage(cmd)
+		},
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // blame a mistyped command, and not its flags
 	}
 	cmd.AddCommand(a.rateStatus(), a.rateReset(), a.ratePause())
@@ -97,7 +108,7 @@ func (a *app) rateStatus() *cobra.Command {
 		Example: "  dsync rate status api/acme --rate 100/1m --burst 10",
 		Args:    f.takes(1),
 	}
-	f.addTo(cmd, "the callers' rate")
+	f.addCallersTo(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 		key, r := args[0], f.rate()
@@ -115,8 +126,11 @@ func (a *app) rateStatus() *cobra.Command {
 		w := newTable(os.Stdout)
 		fmt.Fprintln(w, "KEY\tRATE\tBURST\tREMAINING\tNEXT-IN\tFULL-IN")
 		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%v\t%v\n", escape(key), &f.pace, r.Burst, status.Remaining, rounded(next), rounded(status.ResetAfter))
-		if status.ResetAfter == 0 {
+		switch {
+		case status.ResetAfter == 0:
 			defer a.sayUnspent(key)
+		case next > f.interval() && !cmd.Flags().Changed("burst"):
+			defer say("--burst was not given, so this is for a burst of 1; callers with a greater one may be admitted sooner")
 		}
 		return w.Flush()
 	})
@@ -155,7 +169,10 @@ func (a *app) ratePause() *cobra.Command {
 		Use:   "pause KEY DURATION --rate N/PERIOD",
 		Short: "Admit nobody for a while",
 		Long: `Admit nobody for a while, not even callers that are already waiting. The bucket
-then starts empty. Only "dsync rate reset" shortens a pause.`,
+then starts empty. Only "dsync rate reset" shortens a pause.
+
+A --burst greater than the callers' own leaves them in debt by the difference, so
+they stay locked out after the pause has ended.`,
 		Example: "  dsync rate pause api/acme 30s --rate 100/1m --burst 10",
 		Args: cobra.MatchAll(f.takes(2), func(_ *cobra.Command, args []string) error {
 			if err := length.Set(args[1]); err != nil {
@@ -169,12 +186,13 @@ then starts empty. Only "dsync rate reset" shortens a pause.`,
 		RunE: a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 			err := dsync.NewLimiter(c, args[0], f.rate()).Pause(ctx, time.Duration(length))
 			if err == nil {
-				say(fmt.Sprintf("paused key %q in %s for at least %s", args[0], a.place, &length))
+				say(fmt.Sprintf("paused key %q in %s for at least %s, and emptied a burst of %d, which takes %s to refill",
+					args[0], a.place, &length, f.burst, brief(rounded(f.interval()*time.Duration(f.burst)))))
 			}
 			return err
 		}),
 	}
-	f.addTo(cmd, "the callers' rate")
+	f.addCallersTo(cmd)
 	return cmd
 }
 
