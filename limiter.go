@@ -113,7 +113,8 @@ func (l *Limiter) Adjust(ctx context.Context, n int) error {
 
 // Pause stops the whole fleet for d, for example when a provider has answered with
 // Retry-After. From 100 ms after Pause returns, nobody is admitted, not even a
-// caller that was already waiting. When d is up, the bucket starts empty.
+// caller that was already waiting. When d is up, the bucket starts empty: l's whole
+// Burst counts as spent, also for callers whose Burst is smaller.
 //
 // Only Reset shortens a pause. With d <= 0, Pause does nothing.
 func (l *Limiter) Pause(ctx context.Context, d time.Duration) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/redisstore"
 )
 
 // private returns the options for a client of dsync's own. It takes from given only
@@ -24,15 +26,17 @@ func private(given *redis.Options) *redis.Options {
 
 		// The engine decides when to try again, and each request has a deadline.
 		MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true, ReadTimeout: -1,
-		// The lanes and the limit on WAIT keep a pool far below this size.
-		PoolSize: 64, PipelinePoolSize: -1, ConnMaxIdleTime: time.Minute,
+		// The lanes and the limit on WAIT keep a pool far below this size. Renewals take
+		// its connections in turn, which keeps a few of them open.
+		PoolSize: 64, PoolFIFO: true, PipelinePoolSize: -1, ConnMaxIdleTime: time.Minute,
 		// These make HELLO the only round trip of a handshake.
 		Protocol: 2, DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 }
 
 func (s *server) newPool() *pool {
-	p, opt := new(pool), private(s.given)
+	p, opt, made := new(pool), private(s.given), time.Now()
+	var first sync.Once
 	opt.Dialer = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := s.dial(ctx)
 		if err != nil {
@@ -53,6 +57,11 @@ func (s *server) newPool() *pool {
 	}
 	opt.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
 		s.heard() // not before now, because a proxy accepts connections even if its server is down
+		first.Do(func() {
+			if time.Since(made) > distant {
+				s.warmUp()
+			}
+		})
 		if s.given.OnConnect == nil {
 			return nil
 		}
@@ -60,6 +69,16 @@ func (s *server) newPool() *pool {
 	}
 	p.Client = redis.NewClient(opt)
 	return p
+}
+
+// distant is the time to connect above which a burst of requests should not have to.
+const distant = 50 * time.Millisecond
+
+// warmUp opens a lane's worth of connections in the background.
+func (s *server) warmUp() {
+	for range laneWidth {
+		s.life.Tasks.Go(func() { s.pipeline(s.life, []redisstore.Command{{Words: []string{"PING"}}}) })
+	}
 }
 
 // dial calls the caller's Dialer, and returns when ctx or the session ends. The Dialer

@@ -25,6 +25,8 @@ const (
 	lanes
 )
 
+const laneWidth = 4
+
 // go-redis closes a connection whose request has timed out. So a request gets at least
 // leastPatience, even if its caller gives up sooner.
 const leastPatience, mostPatience = 2 * time.Second, 5 * time.Second
@@ -54,7 +56,7 @@ func newServer(c *client, given *redis.Options) *server {
 	s := &server{client: c, given: given}
 	for i := range s.lanes {
 		l := &s.lanes[i]
-		l.Width, l.Size, l.Overdue, l.Detach, l.Life, l.Run = 4, 256, 500*time.Millisecond, true, c.life, s.batch
+		l.Width, l.Size, l.Overdue, l.Detach, l.Life, l.Run = laneWidth, 256, 500*time.Millisecond, true, c.life, s.batch
 	}
 	return s
 }

@@ -148,3 +148,14 @@ func TestSilentShardCostsOnlyItsOwnLeases(t *testing.T) {
 		storetest.Check(t, l.Release())
 	}
 }
+
+// A request that has to connect takes three round trips. A try on Redlock makes two requests,
+// and would come close to its time limit.
+func TestDistantClientConnectsAheadOfABurst(t *testing.T) {
+	t.Parallel()
+	server, link := testredis.Start(t), faultproxy.New()
+	t.Cleanup(link.Close)
+	link.Delay(50 * time.Millisecond)
+	storetest.Check(t, open(t, at(link.Route(server.Addr)), dsync.WithTTL(time.Hour)).Ping(t.Context()))
+	storetest.Eventually(t, "a connection for each request of a lane", func() bool { return server.Stat("connected_clients:") > 5 })
+}

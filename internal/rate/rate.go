@@ -57,7 +57,7 @@ func (l Limit) Check() error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w: key %.40q: rate %+v %s", engine.ErrInvalid, l.Key, l.Rate, fault)
+	return fmt.Errorf("%w: key %.40q: a rate of %d per %v with a burst of %d %s", engine.ErrInvalid, l.Key, l.Rate.N, l.Rate.Per, l.Rate.Burst, fault)
 }
 
 // Check refuses a part that can never be admitted.
