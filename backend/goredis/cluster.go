@@ -106,7 +106,7 @@ func (c *client) refresh() {
 
 func (c *client) ShardOf(key string) string { return c.shards.Of(key) }
 
-// Primaries takes the first answer from any server that it knows of.
+// Primaries takes the first usable answer from any server that it knows of.
 func (c *client) Primaries(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -127,7 +127,10 @@ func (c *client) Primaries(ctx context.Context) ([]string, error) {
 		select {
 		case a := <-answers:
 			if waiting, err = waiting-1, a.Err; err == nil {
-				return c.learn(a.from, a.Value)
+				err = c.shards.Learn(a.Value)
+			}
+			if err == nil {
+				return c.follow(a.from), nil
 			}
 		case <-time.After(hedge):
 		case <-ctx.Done():
@@ -151,19 +154,17 @@ func (c *client) guides() (addrs []string) {
 	return addrs
 }
 
-// learn records a server's account of the shards, and hangs up on the servers that are
-// not primaries.
-func (c *client) learn(from string, reply redisstore.Reply) ([]string, error) {
-	if err := c.shards.Learn(reply); err != nil {
-		return nil, err
+// follow records which server has told the shards. It returns the primaries, and hangs
+// up on the other servers.
+func (c *client) follow(guide string) (primaries []string) {
+	if c.guide.Swap(&guide) == nil { // no call waits for a later account
+		c.heard()
 	}
-	c.guide.Store(&from)
-	c.heard()
-	primaries, _ := c.shards.Servers()
+	primaries, _ = c.shards.Servers()
 	c.each(func(addr string, s *server) {
 		if !slices.ContainsFunc(primaries, func(primary string) bool { return c.resolve(primary) == addr }) {
 			s.retire(nil)
 		}
 	})
-	return primaries, nil
+	return primaries
 }

@@ -52,7 +52,7 @@ func (s *server) newPool() *pool {
 		return watched, nil
 	}
 	opt.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
-		s.heard() // not before now, because a proxy accepts connections even if its server is down
+		s.greeted(ctx) // not before now, because a proxy accepts connections even if its server is down
 		if s.given.OnConnect == nil {
 			return nil
 		}
@@ -60,6 +60,17 @@ func (s *server) newPool() *pool {
 	}
 	p.Client = redis.NewClient(opt)
 	return p
+}
+
+// awaited is a context key. It marks a request that a caller of dsync may be waiting for.
+type awaited struct{}
+
+// greeted reports a handshake as progress, but only once until the server runs a
+// script. A server that has paused its writes greets any number of connections.
+func (s *server) greeted(ctx context.Context) {
+	if ctx.Value(awaited{}) != nil && !s.onlyGreets.Swap(true) {
+		s.heard()
+	}
 }
 
 // dial calls the caller's Dialer, and returns when ctx or the session ends. The Dialer

@@ -35,7 +35,9 @@ type server struct {
 	given   *redis.Options // by the caller
 	lanes   [lanes]backendkit.Batcher[[]redisstore.Command, []redisstore.Result]
 	sockets redisstore.Sockets
-	probing atomic.Bool // check is asking Sentinel
+
+	probing    atomic.Bool // check is asking Sentinel
+	onlyGreets atomic.Bool // it has answered no script since a handshake last counted as progress
 
 	mu   sync.Mutex // guards pool, and the fields of every pool
 	pool *pool      // nil until it is needed
@@ -162,9 +164,15 @@ func (s *server) pipeline(ctx context.Context, cmds []redisstore.Command) []redi
 	deadline, _ := ctx.Deadline()
 	ctx, cancel := context.WithTimeout(s.life, max(time.Until(deadline), leastPatience))
 	defer cancel()
+	if s.guide.Load() == nil || slices.ContainsFunc(cmds, func(cmd redisstore.Command) bool { return cmd.Key != "" }) {
+		ctx = context.WithValue(ctx, awaited{}, true) // it is not just a cluster's slots being read again
+	}
 
 	results, broken := exchange(ctx, p.Client, cmds), false
-	for _, r := range results {
+	for i, r := range results {
+		if r.Err == nil && cmds[i].Key != "" {
+			s.onlyGreets.Store(false)
+		}
 		_, refused := errors.AsType[redisstore.Refusal](r.Err)
 		broken = broken || r.Err != nil && !refused || redisstore.Demoted(r.Err)
 	}

@@ -3,6 +3,8 @@ package goredissuite_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -133,4 +135,44 @@ func TestSilentShardCostsOnlyItsOwnLeases(t *testing.T) {
 	for _, l := range others {
 		storetest.Check(t, l.Release())
 	}
+}
+
+// A server that comes back without its files is such a stranger.
+func TestIgnoresAServerThatHasForgottenItsCluster(t *testing.T) {
+	t.Parallel()
+	const ttl = 2 * time.Second
+	g := testredis.StartCluster(t)
+	owner, primaries := g.Owner(hash), g.Primaries()
+	strangers := slices.DeleteFunc(primaries, func(s *testredis.Server) bool { return s == owner })
+	for _, s := range slices.Concat(g.Replicas(owner), []*testredis.Server{owner}) {
+		s.Command("CONFIG", "SET", "cluster-node-timeout", "60000") // the key's shard goes on serving
+	}
+	l := storetest.Lock(t, open(t, redis.UniversalOptions{Addrs: []string{strangers[0].Addr}, IsClusterMode: true}, dsync.WithTTL(ttl)), "k")
+	for _, s := range strangers {
+		s.Command("FLUSHALL")
+		s.Command("CLUSTER", "RESET", "HARD")
+	}
+	storetest.Keeps(t, l, 2*ttl)
+	storetest.Check(t, l.Release())
+}
+
+// Redis pauses writes during a failover, and meanwhile still greets new connections.
+func TestTryGivesUpOnAServerThatOnlyGreets(t *testing.T) {
+	t.Parallel()
+	single, cluster := testredis.Start(t), testredis.StartCluster(t)
+	var trying sync.WaitGroup
+	for server, opt := range map[*testredis.Server]redis.UniversalOptions{single: at(single.Addr), cluster.Owner(hash): at(cluster.Addrs()...)} {
+		c := open(t, opt, dsync.WithTTL(3*time.Second))
+		storetest.Check(t, storetest.Lock(t, c, "k").Release())
+		server.Command("CLIENT", "PAUSE", "10000", "WRITE")
+		defer server.Command("CLIENT", "UNPAUSE")
+		trying.Go(func() {
+			began := time.Now()
+			_, err := dsync.NewMutex(c, "k").TryAcquire(t.Context())
+			if took := time.Since(began); !errors.Is(err, dsync.ErrUnavailable) || took > 3500*time.Millisecond {
+				t.Errorf("%d addresses: got %v after %v", len(opt.Addrs), err, took)
+			}
+		})
+	}
+	trying.Wait()
 }

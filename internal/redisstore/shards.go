@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"strconv"
@@ -28,8 +29,13 @@ type slotRange struct {
 // ClusterSlots is the command whose reply [Shards.Learn] reads.
 var ClusterSlots = Command{Words: []string{"CLUSTER", "SLOTS"}}
 
-// Learn replaces what s knows with a reply to [ClusterSlots].
+var errNoSlots = errors.New("the server knows of no slots: it has been reset, or its cluster is not set up yet")
+
+// Learn replaces what s knows with a reply to [ClusterSlots]. It changes nothing if it fails.
 func (s *Shards) Learn(reply Reply) error {
+	if len(reply.Items) == 0 {
+		return errNoSlots
+	}
 	ranges := make([]slotRange, len(reply.Items))
 	for i, item := range reply.Items { // the first slot, the last, and then each server's host and port
 		if len(item.Items) < 3 {
