@@ -56,7 +56,7 @@ func (s *server) newPool() *pool {
 		return watched, nil
 	}
 	opt.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
-		s.heard() // not before now, because a proxy accepts connections even if its server is down
+		s.greeted(ctx) // not before now, because a proxy accepts connections even if its server is down
 		first.Do(func() {
 			if time.Since(made) > distant {
 				s.warmUp()
@@ -78,6 +78,17 @@ const distant = 50 * time.Millisecond
 func (s *server) warmUp() {
 	for range laneWidth {
 		s.life.Tasks.Go(func() { s.pipeline(s.life, []redisstore.Command{{Words: []string{"PING"}}}) })
+	}
+}
+
+// awaited is a context key. It marks a request that a caller of dsync may be waiting for.
+type awaited struct{}
+
+// greeted reports a handshake as progress, but only once until the server runs a
+// script. A server that has paused its writes greets any number of connections.
+func (s *server) greeted(ctx context.Context) {
+	if ctx.Value(awaited{}) != nil && !s.onlyGreets.Swap(true) {
+		s.heard()
 	}
 }
 

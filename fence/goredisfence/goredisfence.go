@@ -59,7 +59,8 @@ func (f *Fence) Check(ctx context.Context, resource string, t dsync.Token) error
 
 // Do raises the resource's fence to t, and runs the commands that queue adds in a
 // transaction that takes effect only if t is still current. Otherwise it returns
-// [dsync.ErrStaleToken]. If queue returns an error, nothing is run.
+// [dsync.ErrStaleToken]. If queue returns an error, nothing is run. Do sends the
+// transaction itself, so Exec fails inside queue.
 //
 // Do returns the commands, as [redis.Client.TxPipelined] does, and the errors among
 // them other than [redis.Nil]. As always in Redis, a command that fails does not undo
@@ -86,7 +87,7 @@ func transact(ctx context.Context, tx *redis.Tx, resource string, t dsync.Token,
 		return nil, err
 	}
 	pipe := tx.TxPipeline()
-	if err := queue(pipe); err != nil {
+	if err := queue(unsendable{pipe}); err != nil {
 		return nil, err
 	}
 	cmds, err := pipe.Exec(ctx)
@@ -102,6 +103,14 @@ func transact(ctx context.Context, tx *redis.Tx, resource string, t dsync.Token,
 		}
 	}
 	return cmds, fencing.Failed(resource, err)
+}
+
+// unsendable keeps the caller from sending a part of the transaction. That would end
+// the watch, and leave the rest unfenced.
+type unsendable struct{ redis.Pipeliner }
+
+func (unsendable) Exec(context.Context) ([]redis.Cmder, error) {
+	return nil, fmt.Errorf("%w: only add commands to a fenced transaction, and leave Exec to Do", dsync.ErrInvalid)
 }
 
 func admit(resource string, t dsync.Token, stored string, err error) error {

@@ -36,6 +36,15 @@ func TestFence(t *testing.T) {
 			t.Errorf("Check returned %v", err)
 		}
 
+		_, err = f.Do(ctx, "{r}fence", 2, func(tx redis.Pipeliner) error {
+			tx.Del(ctx, "{r}data")
+			_, err := tx.Exec(ctx)
+			return err
+		})
+		if !errors.Is(err, dsync.ErrInvalid) {
+			t.Errorf("an Exec inside Do gave %v", err)
+		}
+
 		// A missing key is no error, and hides none.
 		for _, increment := range []string{"{r}count", "{r}data"} {
 			cmds, err := f.Do(ctx, "{r}fence", 2, func(tx redis.Pipeliner) error {
