@@ -1,17 +1,19 @@
 package dsync
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/internal/group"
 )
 
 // An Election chooses one leader among the candidates for a key: the one that
-// has waited longest. Anyone can see who leads, and the value that it gave.
+// has waited longest, unless [WithPriority] says otherwise. Anyone can see who
+// leads, and the value that it gave.
 //
 // An Election must be made by [NewElection], and is safe for concurrent use.
 type Election struct{ target }
@@ -35,24 +37,29 @@ func NewElection(c *Client, key string, opts ...Option) *Election {
 // Campaign waits until the caller leads, as [Mutex.Acquire] does. Releasing
 // the lease resigns. value is at most 4 KiB.
 func (e *Election) Campaign(ctx context.Context, value string) (*Lease, error) {
-	if len(value) > maxValue {
-		return nil, fmt.Errorf("%w: key %.40q: the value has %d bytes, and may have %d", ErrInvalid, e.key, len(value), maxValue)
+	if err := cmp.Or(e.check(), checkValue(e.key, value)); err != nil {
+		return nil, err
 	}
-	return e.acquire(ctx, engine.Shape{Weight: 1, Limit: 1, Value: value, Candidate: true})
+	shape := engine.Shape{Weight: 1, Limit: 1, Value: value, Candidate: true}
+	if !e.ranked {
+		return e.acquire(ctx, shape)
+	}
+	l, err := group.Campaign(ctx, e.client.engine, e.request(shape), e.priority)
+	return public(l), err
 }
 
 // Run campaigns, and calls fn while leading. fn's context ends with ctx or the
 // lease, but Run does not resign until fn returns or panics.
 //
-// If the lease was lost, Run waits for fn and campaigns again. Otherwise it
-// resigns and returns fn's result.
+// If the lease was lost or preempted, Run waits for fn and campaigns again.
+// Otherwise it resigns and returns fn's result.
 func (e *Election) Run(ctx context.Context, value string, fn func(context.Context, *Lease) error) error {
 	for {
 		l, err := e.Campaign(ctx, value)
 		if err != nil {
 			return err
 		}
-		if result, fate := l.run(fn); !errors.Is(fate, ErrLost) {
+		if result, fate := l.run(fn); !errors.Is(fate, ErrLost) && !errors.Is(l.Err(), ErrPreempted) {
 			return result
 		}
 	}
@@ -83,11 +90,11 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Leader, error] {
 	if err := e.check(); err != nil {
 		return func(yield func(Leader, error) bool) { yield(Leader{}, err) }
 	}
-	return engine.Observe(ctx, e.client.engine, e.key, func() (Leader, error) {
+	return engine.Observe(ctx, e.client.engine, e.key, e.client.engine.ObservePeriod(), func() (Leader, error) {
 		leader, err := e.Leader(ctx)
 		if errors.Is(err, ErrNoLeader) {
 			err = nil
 		}
 		return leader, err
-	})
+	}, func(a, b Leader) bool { return a == b })
 }

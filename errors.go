@@ -20,6 +20,11 @@ var (
 	// ErrReleased reports that a lease has been released.
 	ErrReleased = engine.ErrReleased
 
+	// ErrPreempted is the cause of a context that ends so that someone else can take
+	// over: a candidate with a higher priority, or another worker of [Shards]. The
+	// lease is not lost, and protects the work until it is released.
+	ErrPreempted = engine.ErrPreempted
+
 	// ErrClosed reports that the client has been told to shut down.
 	ErrClosed = engine.ErrClosed
 

@@ -19,7 +19,8 @@ func (l *Lease) Token() Token { return Token(l.lease.Token()) }
 
 // Context returns a context that ends when l is lost or released, or when its
 // client begins to shut down. [context.Cause] then matches [ErrLost],
-// [ErrReleased] or [ErrClosed]. The context has the values of the one that l was
+// [ErrReleased] or [ErrClosed]. For a leader or a shard it also ends, with
+// [ErrPreempted], when another is to take over. The context has the values of the one that l was
 // acquired with, but does not end with that one.
 func (l *Lease) Context() context.Context { return l.lease.Context() }
 
@@ -36,6 +37,21 @@ func (l *Lease) Err() error { return l.lease.Err() }
 // been lost, and [ErrClosed] if the client has shut down and left l to expire. A
 // second call does nothing, and returns [ErrReleased].
 func (l *Lease) Release() error { return l.lease.Release() }
+
+// SetValue changes the value of a leader or of a group's member, such as its address.
+// The lease keeps its token, and observers see no vacancy. value is at most 4 KiB. On
+// any other lease, SetValue returns [ErrInvalid].
+//
+// It returns [ErrLost] or [ErrReleased] if l is no longer held, and [ErrUnavailable] if
+// the store does not answer within two seconds. After ErrUnavailable or the end of ctx,
+// the value may still change, but never after a later SetValue has succeeded. On
+// Redlock it returns [errors.ErrUnsupported].
+func (l *Lease) SetValue(ctx context.Context, value string) error {
+	if err := checkValue(l.Key(), value); err != nil {
+		return err
+	}
+	return l.lease.SetValue(ctx, value)
+}
 
 // run calls fn and then releases l. fate is an error if l did not last until then.
 func (l *Lease) run(fn func(context.Context, *Lease) error) (result, fate error) {

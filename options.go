@@ -137,6 +137,36 @@ func WithMaxWait(d time.Duration) Option {
 	return func(t *target) { t.maxWait, t.impatient = max(d, 0), true }
 }
 
+// WithMaxHold limits how long a lease may be held, for work that can hang. The time
+// runs from when the caller gets the lease. When it is up, the lease is lost: its
+// context ends with [ErrLost], and the key is freed a tenth of the TTL later even if
+// the work goes on. From then on only fencing keeps the work from doing harm.
+//
+// With d <= 0 there is no limit, which is the default. Lock, RLock and their Try
+// methods ignore it, since their callers cannot be told.
+func WithMaxHold(d time.Duration) Option {
+	return func(t *target) { t.maxHold = max(d, 0) }
+}
+
+// WithPriority ranks a candidate of an [Election] against the others that have a
+// priority. The highest leads, and equals take turns in order of arrival.
+//
+// When a higher candidate arrives, the leader's context ends with [ErrPreempted]. Its
+// lease is renewed until it is released, and then the higher candidate leads. A
+// candidate with no priority neither displaces a leader nor is displaced.
+func WithPriority(p int) Option {
+	return func(t *target) { t.priority, t.ranked = p, true }
+}
+
+// WithRebalanceDelay has [Shards] keep the shards of a worker that leaves vacant for d.
+// If a worker with the same [WithOwner] name joins in that time, it gets them, so a
+// restart moves no other shard. The default, 0, shares them out at once.
+//
+// Only workers that saw the leave know of it. Give all workers the same delay.
+func WithRebalanceDelay(d time.Duration) Option {
+	return func(t *target) { t.delay = max(d, 0) }
+}
+
 // WithLabel names a primitive in logs and metrics. Use only a few different
 // labels, such as "stock" for all the keys "stock/<item>".
 func WithLabel(label string) Option {

@@ -17,6 +17,10 @@ type target struct {
 	label     string
 	maxWait   time.Duration
 	impatient bool // maxWait is set
+	maxHold   time.Duration
+	priority  int
+	ranked    bool          // priority is set
+	delay     time.Duration // before a leaver's shards move
 }
 
 func (t *target) init(c *Client, primitive, key string, opts []Option) {
@@ -29,6 +33,7 @@ func (t *target) init(c *Client, primitive, key string, opts []Option) {
 // request describes a call that begins now, and wants a claim of shape s.
 func (t *target) request(s engine.Shape) engine.Request {
 	r := t.patientRequest(s)
+	r.MaxHold = t.maxHold
 	if t.impatient && t.maxWait == 0 {
 		r.Try = true
 	}
@@ -60,7 +65,7 @@ func (t *target) tryLock(k *engine.Locker, s engine.Shape) bool {
 	return k.TryLock(t.mustEngine(), t.patientRequest(s))
 }
 
-// patientRequest is request without the limit of WithMaxWait.
+// patientRequest is request without the limits of WithMaxWait and WithMaxHold.
 func (t *target) patientRequest(s engine.Shape) engine.Request {
 	return engine.Request{Shape: s, Primitive: t.primitive, Key: t.key, Label: t.label}
 }
@@ -78,6 +83,13 @@ func (t *target) check() error {
 		return fmt.Errorf("%w: no client; make the value with its New function and a client from Open", ErrInvalid)
 	}
 	return checkKey(t.key)
+}
+
+func checkValue(key, value string) error {
+	if len(value) > maxValue {
+		return fmt.Errorf("%w: key %.40q: the value has %d bytes, and may have %d", ErrInvalid, key, len(value), maxValue)
+	}
+	return nil
 }
 
 func checkKey(key string) error {

@@ -117,6 +117,10 @@ type Session interface {
 	// whenever a candidate's claim may have reached or left the head of the
 	// queue. It returns when ctx ends or the watch fails. Extra calls are
 	// harmless, and Watch need not report an expiry. changed does not block.
+	//
+	// Watch should also call changed when a member's claim is granted or removed,
+	// and when an [Editor] changes a value. Otherwise observers see those changes
+	// up to a second late.
 	Watch(ctx context.Context, key string, changed func()) error
 
 	// Keys returns the keys that start with prefix and have a live claim, in
@@ -159,6 +163,7 @@ type Claim struct {
 	Value         string // at most 4 KiB of arbitrary bytes
 	Try           bool   // enqueue only if it can be granted at once
 	Candidate     bool   // made for an election, so its key may be watched
+	Member        bool   // made for a group, so its key may be watched; it is a reader's claim
 }
 
 // An Entry is a claim as anyone sees it in a queue.

@@ -43,6 +43,24 @@ type Notifier interface {
 	NotifyGone(gone func(Ref))
 }
 
+// An Editor is a session that can change the value of one of its own claims, which
+// is a granted candidate's or a member's. Without this optional interface, setting
+// a value and sharing out shards fail with [errors.ErrUnsupported].
+//
+// A change takes two calls, so that a request which arrives late cannot undo a later
+// change. Both return [ErrGone] if the claim has left its queue.
+type Editor interface {
+	// Stamp returns what SetValue needs to find the claim unchanged. Only the
+	// backend reads it.
+	Stamp(ctx context.Context, r Ref) (stamp string, err error)
+
+	// SetValue gives the claim the value c.Value, or returns [ErrConflict] if another
+	// SetValue has taken effect since stamp was read, even one that kept the value.
+	// The claim keeps its place, its sequence number and its expiry, and no reader
+	// finds it missing. SetValue never creates a claim.
+	SetValue(ctx context.Context, c Claim, stamp string) error
+}
+
 // A Spender is a session whose store can carry out a [Step] of a rate by itself,
 // with its own clock. Without this optional interface, dsync reads the rate's
 // cells and swaps them, and only one client can succeed in each round trip.

@@ -69,6 +69,7 @@ type claim struct {
 	backend.Ref
 	session *session
 	granted bool
+	edits   int           // how often its value has been set
 	settled chan struct{} // closed when it is granted or removed
 }
 

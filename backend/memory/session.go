@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -97,17 +98,54 @@ func (s *session) Wait(ctx context.Context, want backend.Claim) (int64, error) {
 	}
 }
 
+// find returns one of the session's claims. The caller holds the store's mutex.
+func (s *session) find(r backend.Ref) (*claim, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	if s.claims[r.ID] == nil {
+		return nil, backend.ErrGone
+	}
+	return s.claims[r.ID], nil
+}
+
 func (s *session) Remove(_ context.Context, r backend.Ref) error {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
-	if err := s.check(); err != nil {
+	c, err := s.find(r)
+	if err == nil {
+		s.store.remove(c)
+	}
+	return err
+}
+
+// Stamp implements [backend.Editor].
+func (s *session) Stamp(_ context.Context, r backend.Ref) (string, error) {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	c, err := s.find(r)
+	if err != nil {
+		return "", err
+	}
+	return strconv.Itoa(c.edits), nil
+}
+
+// SetValue implements [backend.Editor].
+func (s *session) SetValue(_ context.Context, want backend.Claim, stamp string) error {
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	c, err := s.find(want.Ref)
+	if err != nil {
 		return err
 	}
-	c := s.claims[r.ID]
-	if c == nil {
-		return backend.ErrGone
+	if strconv.Itoa(c.edits) != stamp {
+		return backend.ErrConflict
 	}
-	s.store.remove(c)
+	n := s.name(c.Key)
+	q := s.store.queues[n]
+	c.edits++
+	q.entries[slices.Index(q.claims, c)].Value = want.Value
+	s.store.changed(n, q)
 	return nil
 }
 

@@ -13,6 +13,7 @@ type Shape struct {
 	Weight, Limit int64
 	Value         string
 	Candidate     bool
+	Member        bool
 	Try           bool
 }
 
@@ -39,6 +40,9 @@ type Request struct {
 	// By is when the call stops waiting for others. Zero means never.
 	By time.Time
 
+	// MaxHold is how long the caller may keep the lease. Zero means for ever.
+	MaxHold time.Duration
+
 	// Began is set by a call that can acquire more than once, or wait for something
 	// else first. Zero means now.
 	Began time.Time
@@ -57,12 +61,16 @@ var errCancelled = errors.New("cancelled")
 // Acquire waits for a lease, and reports the wait and the lease to the hook.
 func (e *Engine) Acquire(ctx context.Context, r Request) (*Lease, error) {
 	if e.Hook.Wait == nil && e.Hook.Hold == nil {
-		return e.AcquireUnreported(ctx, r)
+		l, err := e.AcquireUnreported(ctx, r)
+		if err == nil {
+			l.LimitHold(r.MaxHold)
+		}
+		return l, err
 	}
 	return e.Report(ctx, r, func() (*Lease, error) { return e.AcquireUnreported(ctx, r) })
 }
 
-// AcquireUnreported is the one way to a lease, for every primitive.
+// AcquireUnreported is the one way to a lease, for every primitive. It ignores r.MaxHold.
 func (e *Engine) AcquireUnreported(ctx context.Context, r Request) (*Lease, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, WaitError(r.Key, err, nil)

@@ -18,15 +18,20 @@ import (
 // A short request that is in flight then runs on in the background. Its answer
 // shows that the store is healthy, and its connection is kept.
 func Ask[T any](ctx context.Context, e *Engine, what string, limit time.Duration, request func(context.Context, *Session) (T, error)) (T, error) {
+	return askUntil(ctx, e.closing, e, what, limit, request)
+}
+
+// askUntil is Ask for a request that the end of open stops with ErrClosed.
+func askUntil[T any](ctx, open context.Context, e *Engine, what string, limit time.Duration, request func(context.Context, *Session) (T, error)) (T, error) {
 	type outcome struct {
 		result T
 		err    error
 	}
 	var latest atomic.Pointer[outcome]
 	latest.Store(&outcome{err: errNoAttempt})
-	waiting, cancel := e.untilSilent(e.closing, time.Now(), limit)
+	waiting, cancel := e.untilSilent(open, time.Now(), limit)
 	defer cancel()
-	parent, began := e.closing, time.Now()
+	parent, began := open, time.Now()
 	if limit > AnswerTimeout {
 		parent = waiting
 	}
@@ -60,6 +65,9 @@ func Ask[T any](ctx context.Context, e *Engine, what string, limit time.Duration
 	if o.err == nil {
 		return o.result, nil
 	}
+	if open.Err() != nil {
+		return *new(T), fmt.Errorf("%w: %s", ErrClosed, what)
+	}
 	return *new(T), e.askError(ctx.Err(), what, o.err)
 }
 
@@ -72,8 +80,6 @@ func (e *Engine) askError(cancelled error, what string, err error) error {
 		err = e.Trouble()
 	}
 	switch {
-	case e.closing.Err() != nil:
-		return fmt.Errorf("%w: %s", ErrClosed, what)
 	case backend.IsPermanent(err):
 		return fmt.Errorf("dsync: %s: %w", what, err)
 	case cancelled == nil:

@@ -58,6 +58,11 @@ func (e *Engine) log(level zapcore.Level, message string, fields ...zap.Field) {
 	e.callback(func() { e.Log.Log(level, message, fields...) })
 }
 
+// LogError writes to the logger without waiting for it.
+func (e *Engine) LogError(message string, fields ...zap.Field) {
+	e.log(zap.ErrorLevel, message, fields...)
+}
+
 // guard calls f, and logs a panic in place of passing it on. The mutex must not
 // be held.
 func (e *Engine) guard(f func()) {

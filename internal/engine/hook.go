@@ -40,6 +40,7 @@ func (e *Engine) Report(ctx context.Context, r Request, acquire func() (*Lease, 
 		l.setHook(e.Hook.Hold(ctx, r, l.token))
 	}
 	returned = true
+	l.LimitHold(r.MaxHold)
 	return l, nil
 }
 

@@ -28,6 +28,9 @@ type Lease struct {
 	cause    error       // why it ended; nil while it is held
 	lost     error       // set if it was lost, even after Shutdown ended it
 	released bool
+
+	limit     *holdLimit      // nil without one
+	companion <-chan struct{} // see ReleaseWith
 }
 
 // Key returns the key that l is a lease on.
@@ -100,12 +103,31 @@ func (l *Lease) Release() error {
 		return KeyError(ErrReleased, l.key, nil)
 	}
 	err := l.release(time.Now())
-	ended := l.takeEnded()
+	ended, companion := l.takeEnded(), l.companion
 	e.mu.Unlock()
+	if companion != nil {
+		<-companion
+	}
 	if ended != nil {
 		e.guard(func() { ended(nil) })
 	}
 	return err
+}
+
+// ReleaseWith makes Release wait until done is closed, which must happen within
+// AnswerTimeout of the end of l's context. It is for a claim that goes along with l.
+func (l *Lease) ReleaseWith(done <-chan struct{}) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.companion = done
+}
+
+// Preempt ends l's contexts with ErrPreempted. l is still renewed until it is released.
+func (l *Lease) Preempt() {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.checkDeadline(time.Now())
+	l.end(KeyError(ErrPreempted, l.key, nil))
 }
 
 // release unlocks the mutex while it waits for the store.
@@ -113,6 +135,7 @@ func (l *Lease) release(now time.Time) error {
 	e, cl, q := l.engine, l.claim, l.claim.queue
 	l.checkDeadline(now)
 	l.released = true
+	l.limit.stop()
 	l.Unlist()
 	l.end(ErrReleased)
 	if cl.state == held && q.handOff(cl, now) {
@@ -159,6 +182,7 @@ func (l *Lease) checkDeadline(now time.Time) {
 	if cl := l.claim; !l.released && cl.state == held && !now.Before(cl.until) {
 		cl.lose(errNotRenewed)
 	}
+	l.checkHold(now)
 }
 
 // end ends l's contexts, the first time that it is called.
@@ -181,6 +205,9 @@ func (l *Lease) lose(why error) {
 		l.Unlist()
 	}
 	l.end(err)
+	if l.primitive == "" { // dsync made it for itself
+		return
+	}
 	e.log(zap.ErrorLevel, "dsync: lease lost", zap.String("key", l.key), zap.String("label", l.label),
 		zap.String("token", FormatToken(l.token)), zap.Error(why), zap.NamedError("renewal", e.renewErr))
 	l.reportEnd(err)

@@ -32,6 +32,8 @@ func (e *Engine) tryAll(ctx context.Context, r Request, keys []string, f func(co
 		}
 	}()
 
+	maxHold := r.MaxHold
+	r.MaxHold = 0     // it starts once all the keys are held
 	values := waiting // each lease adds the values of its hook
 	for _, r.Key = range keys {
 		l, err := e.Acquire(values, r)
@@ -48,6 +50,9 @@ func (e *Engine) tryAll(ctx context.Context, r Request, keys []string, f func(co
 	defer stop(ErrReleased)
 	if slices.ContainsFunc(leases, func(l *Lease) bool { return l.Err() != nil }) {
 		return true, nil
+	}
+	for _, l := range leases {
+		l.LimitHold(maxHold)
 	}
 	called = true
 	return false, f(working, leases)

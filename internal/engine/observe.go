@@ -10,10 +10,13 @@ import (
 	"github.com/dsync-go/dsync/internal/tasks"
 )
 
-// Observe yields what read returns, and then each change. It calls read when the
-// store announces a change at the head of key's queue, and also now and then,
-// since a store need not announce an expiry or an outage.
-func Observe[T comparable](ctx context.Context, e *Engine, key string, read func() (T, error)) iter.Seq2[T, error] {
+// ObservePeriod is how often an observer reads a queue that announces no change.
+func (e *Engine) ObservePeriod() time.Duration { return min(renewalPeriod(e.TTL), time.Second) }
+
+// Observe yields what read returns, and then each result that is not the same. It
+// calls read when the store announces a change in key's queue, and also after each
+// period, since a store need not announce an expiry or an outage.
+func Observe[T any](ctx context.Context, e *Engine, key string, period time.Duration, read func() (T, error), same func(a, b T) bool) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		changed, stop := e.watch(key)
 		defer stop()
@@ -26,7 +29,7 @@ func Observe[T comparable](ctx context.Context, e *Engine, key string, read func
 			case ctx.Err() != nil || errors.Is(err, ErrClosed):
 				return
 			case err == nil:
-				if (!seen || current != last) && !yield(current, nil) {
+				if (!seen || !same(current, last)) && !yield(current, nil) {
 					return
 				}
 				last, seen, blind = current, true, false
@@ -42,7 +45,7 @@ func Observe[T comparable](ctx context.Context, e *Engine, key string, read func
 			}
 			select {
 			case <-changed:
-			case <-time.After(min(renewalPeriod(e.TTL), time.Second)):
+			case <-time.After(period):
 			case <-ctx.Done():
 			case <-e.closing.Done():
 			}
@@ -50,7 +53,7 @@ func Observe[T comparable](ctx context.Context, e *Engine, key string, read func
 	}
 }
 
-// watch signals on changed whenever the head of key's queue may have changed,
+// watch signals on changed whenever key's queue may have changed,
 // until stop is called or Shutdown begins. It is called without the mutex.
 func (e *Engine) watch(key string) (changed <-chan struct{}, stop func()) {
 	ctx, cancel := context.WithCancel(e.closing)

@@ -110,7 +110,7 @@ func (q *queue) claimFor(s Shape) *claim {
 	q.engine.lastID++
 	cl := q.addClaim(backend.Claim{
 		Ref:    backend.Ref{Key: q.key, ID: q.engine.lastID},
-		Weight: s.Weight, Limit: s.Limit, Value: s.Value, Try: s.Try, Candidate: s.Candidate,
+		Weight: s.Weight, Limit: s.Limit, Value: s.Value, Try: s.Try, Candidate: s.Candidate, Member: s.Member,
 	})
 	cl.unsent = true
 	return cl

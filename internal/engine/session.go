@@ -15,6 +15,7 @@ import (
 type Session struct {
 	measured
 	spender backend.Spender // nil if the store cannot spend
+	editor  backend.Editor  // nil if the store cannot change a value
 	ttl     time.Duration   // as granted; until the first renewal, as asked
 	longest time.Duration   // the longest TTL granted, since that can vary
 	sent    time.Time       // when the last successful renewal was sent
@@ -132,6 +133,7 @@ func (e *Engine) openSession(ctx context.Context) (*Session, error) {
 	}
 	s = &Session{measured: measured{opened, &e.link}, ttl: e.TTL}
 	s.spender, _ = backend.As[backend.Spender](opened)
+	s.editor, _ = backend.As[backend.Editor](opened)
 	if n, ok := backend.As[backend.Notifier](opened); ok {
 		n.NotifyGone(e.notified)
 	}

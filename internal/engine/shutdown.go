@@ -61,6 +61,7 @@ func (e *Engine) stop(why error) {
 	}
 	for _, cl := range e.claims {
 		if cl.state == held {
+			cl.lease.limit.stop()
 			cl.lease.reportEnd(ErrClosed)
 		}
 		if cl.state == held || cl.state.active() && e.leftKey == "" {

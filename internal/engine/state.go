@@ -35,7 +35,7 @@ var transitions = [removed + 1][]state{
 	},
 	held: { // A hand-off changes the lease, and the claim stays held.
 		releasing, // Its holder released it.
-		lost,      // It was evicted, its deadline passed, or its session expired.
+		lost,      // It was evicted or held for too long, its deadline passed, or its session expired.
 	},
 	lost: {
 		releasing, // Its holder released it.

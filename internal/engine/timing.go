@@ -71,6 +71,7 @@ const (
 //	1      The store may grant the key to someone else.
 func renewalPeriod(ttl time.Duration) time.Duration { return ttl / 4 }
 func lastChance(ttl time.Duration) time.Duration    { return ttl * 3 / 20 } // before the holder is told
+func promisedLead(ttl time.Duration) time.Duration  { return ttl / 10 }
 func lossLead(ttl time.Duration) time.Duration      { return ttl / 5 }
 
 // leastLead keeps the lead above a tenth of the whole TTL on a store that reports

@@ -57,7 +57,9 @@ func (j job) due(ctx context.Context) (bool, error) {
 // try takes the lease, and runs work if that is still due. It asks to be called
 // again if the lease ended before the work could start.
 func (j job) try(ctx context.Context, work Work) (ran, again bool, err error) {
-	l, err := j.engine.Acquire(ctx, j.request)
+	r := j.request
+	r.MaxHold = 0 // it starts with the work
+	l, err := j.engine.Acquire(ctx, r)
 	if err != nil {
 		return false, false, err
 	}
@@ -77,6 +79,7 @@ func (j job) try(ctx context.Context, work Work) (ran, again bool, err error) {
 		return false, false, err
 	}
 	ran = true
+	l.LimitHold(j.request.MaxHold)
 	return true, false, engine.JoinErrors(l.Run(func(working context.Context) error {
 		if err := work(working, l); err != nil {
 			return err
