@@ -15,11 +15,12 @@
 //
 // A process opens one [Client], and makes primitives from it. A primitive is a
 // cheap value with nothing to close. Its key is 1 to 512 arbitrary bytes, which
-// are compared exactly.
+// are compared exactly. Keys that start with "dsync." are reserved for dsync's own use.
 //
 //   - [Mutex], [RWMutex] and [Semaphore] are like their namesakes in one process.
 //   - [MultiMutex] locks several keys together.
-//   - [Election] chooses a leader.
+//   - [Election] chooses a leader, and [Shards] spreads work over all replicas.
+//   - [Group] says who is alive.
 //   - [Limiter] and [Gate] keep a fleet within a rate.
 //   - [Once] and [Periodic] run a job on only one replica.
 //

@@ -43,7 +43,8 @@ type contender struct {
 // A server is a running store.
 type server struct {
 	open       func(...dsync.ClientOption) opened
-	requests   func() int // of dsync's
+	dial       func() (_ backend.Backend, hangUp func()) // set where shards are measured
+	requests   func() int                                // of dsync's
 	peers      []contender
 	ratePeers  []limiter // rates are measured only where there are some
 	maxClients int
@@ -76,6 +77,14 @@ func opener(url string) func(...dsync.ClientOption) opened {
 		c, err := dsync.Open(background, url, opts...)
 		must(err)
 		return opened{c, func() {}}
+	}
+}
+
+// through returns the open of a server that has dial.
+func through(dial func() (backend.Backend, func())) func(...dsync.ClientOption) opened {
+	return func(opts ...dsync.ClientOption) opened {
+		b, hangUp := dial()
+		return openOn(b, hangUp, opts)
 	}
 }
 

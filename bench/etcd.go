@@ -5,6 +5,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
 
+	"github.com/dsync-go/dsync/backend"
 	_ "github.com/dsync-go/dsync/backend/etcd"
 	"github.com/dsync-go/dsync/internal/testserver/testetcd"
 )
@@ -12,7 +13,12 @@ import (
 func startEtcd(h *host) *server {
 	s := testetcd.Start(h, "--heartbeat-interval", "100", "--election-timeout", "1000", "--auto-compaction-retention", "10s")
 	requests := func() int { return s.Metric("grpc_server_msg_received_total") }
-	return &server{open: opener(s.URL), requests: requests, maxClients: 1000, peers: []contender{
+	dial := func() (backend.Backend, func()) {
+		b, err := backend.Lookup("etcd")(background, s.URL)
+		must(err)
+		return b, func() { b.Close() }
+	}
+	return &server{open: opener(s.URL), dial: dial, requests: requests, maxClients: 1000, peers: []contender{
 		{name: "concurrency.Mutex", role: peer, requests: requests, connect: func(w workload) client {
 			c, err := clientv3.New(clientv3.Config{Endpoints: []string{s.Addr}, Logger: zap.NewNop()})
 			must(err)

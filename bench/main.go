@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; scale counts as a workload")
+	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; scale and shards count as workloads")
 	repeats = flag.Int("repeats", 5, "runs of each contender in each cell")
 	window  = flag.Duration("window", time.Second, "how long each run is measured for")
 	doc     = flag.String("doc", "", "Markdown `FILE` to write the figures into")
@@ -41,7 +41,7 @@ func main() {
 	}
 
 	var cells, rates []cell
-	var scale []string
+	var scale, shards, idle []string
 	for _, s := range stores {
 		if !wanted(0, s.name) {
 			continue
@@ -60,6 +60,10 @@ func main() {
 					fmt.Print(details("Limiter", rates[len(rates)-1:]), "\n")
 				}
 			}
+			if wanted(1, "shards") && running.dial != nil {
+				events, atRest := measureShards(s.name, running)
+				shards, idle = append(shards, events...), append(idle, atRest)
+			}
 			if wanted(1, "scale") {
 				scale = append(scale, measureScale(s.name, running)...)
 			}
@@ -67,7 +71,7 @@ func main() {
 	}
 	fmt.Print(summary(slices.Concat(cells, rates)))
 	if *doc != "" {
-		must(publish(*doc, cells, rates, scale))
+		must(publish(*doc, cells, rates, scale, shards, idle))
 	}
 }
 

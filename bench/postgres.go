@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/postgres"
 	"github.com/dsync-go/dsync/internal/sqlstore"
 	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
@@ -44,12 +44,13 @@ func startPostgres(h *host) *server {
 			}
 		}
 	}
-	return &server{requests: requests, maxClients: 100, open: func(opts ...dsync.ClientOption) opened {
+	dial := func() (backend.Backend, func()) {
 		db := stdlib.OpenDB(*config) // as a URL would make it, but counted
 		db.SetMaxOpenConns(sqlstore.PoolSize)
 		db.SetMaxIdleConns(sqlstore.PoolSize)
-		return openOn(postgres.New(db), func() { db.Close() }, opts)
-	}, peers: []contender{
+		return postgres.New(db), func() { db.Close() }
+	}
+	return &server{requests: requests, maxClients: 100, open: through(dial), dial: dial, peers: []contender{
 		{name: advisory, role: peer, requests: requests, connect: connected(func(conn *pgx.Conn, key string) lock {
 			unlock := func() error {
 				return errOf(conn.Exec(background, "SELECT pg_advisory_unlock(hashtextextended($1, 0))", key))

@@ -18,6 +18,7 @@ import (
 	"github.com/redis/rueidis/rueidislock"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/goredis"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/redisstore"
@@ -37,7 +38,7 @@ func startRedis(h *host) *server {
 	option.DialCtxFn = func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 		return dial(ctx, "tcp", addr)
 	}
-	open := func(opts ...dsync.ClientOption) opened {
+	dialStore := func() (backend.Backend, func()) {
 		u, err := backendkit.ParseURL(s.URL, "")
 		must(err)
 		own, err := rueidisconn.Options(u, u.Host) // as a URL would make it, but counted
@@ -48,14 +49,14 @@ func startRedis(h *host) *server {
 		link := rueidisconn.New(conn)
 		link.OneConnection = true
 		store := redisstore.NewStore(redisstore.New(link))
-		return openOn(sessions{&store}, conn.Close, opts)
+		return sessions{&store}, conn.Close
 	}
 	openOnGoRedis := func(opts ...dsync.ClientOption) opened {
 		c := pool()
 		return openOn(goredis.New(c), func() { c.Close() }, opts)
 	}
 
-	return &server{open: open, requests: requests, maxClients: 1000, ratePeers: redisRatePeers(pool, option, requests), peers: []contender{
+	return &server{open: through(dialStore), dial: dialStore, requests: requests, maxClients: 1000, ratePeers: redisRatePeers(pool, option, requests), peers: []contender{
 		{name: "dsync on go-redis", role: variant, requests: requests, connect: mutexes(openOnGoRedis, false)},
 		{name: "redsync", role: peer, requests: requests, connect: func(workload) client {
 			c := pool()

@@ -68,7 +68,7 @@ func details(kind string, cells []cell) string {
 
 // publish replaces what a page has between <!-- NAME --> and <!-- end -->, for the
 // figures that were measured, and draws the chart beside it.
-func publish(path string, cells, rates []cell, scale []string) error {
+func publish(path string, cells, rates []cell, scale, shards, idle []string) error {
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -78,6 +78,10 @@ func publish(path string, cells, rates []cell, scale []string) error {
 	}
 	if len(scale) > 0 {
 		put("scale", "| Store | Test | At its size | At ten times that |\n|---|---|---|---|\n"+strings.Join(scale, ""))
+	}
+	if len(shards) > 0 {
+		put("shards", shardsHead+strings.Join(shards, ""))
+		put("idle shards", idleHead+strings.Join(idle, ""))
 	}
 	if len(rates) > 0 {
 		put("rates", summary(rates))

@@ -1,0 +1,121 @@
+package dsync_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend/memory"
+)
+
+func ExampleGroup() {
+	ctx := context.Background()
+	client, _ := dsync.NewClient(memory.New())
+	defer client.Close()
+
+	peers := dsync.NewGroup(client, "cache")
+	for _, addr := range []string{"10.0.0.1", "10.0.0.2"} {
+		me, err := peers.Join(ctx, addr)
+		if err != nil {
+			panic(err)
+		}
+		defer me.Release()
+	}
+	members, err := peers.Members(ctx)
+	if err != nil {
+		panic(err)
+	}
+	for _, m := range members {
+		fmt.Println(m.Value)
+	}
+	// Output:
+	// 10.0.0.1
+	// 10.0.0.2
+}
+
+func ExampleShards() {
+	client, _ := dsync.NewClient(memory.New())
+	defer client.Close()
+
+	// A lone worker gets every shard. Others that call Run would take their share.
+	ctx, stop := context.WithCancel(context.Background())
+	started := make(chan int)
+	go func() {
+		defer stop()
+		got := []int{<-started, <-started, <-started}
+		slices.Sort(got)
+		fmt.Println("working on", got)
+	}()
+	shards := dsync.NewShards(client, "billing", 3)
+	err := shards.Run(ctx, func(ctx context.Context, shard int, _ *dsync.Lease) error {
+		started <- shard
+		<-ctx.Done() // work until the shard moves, or the worker stops
+		return nil
+	})
+	fmt.Println(errors.Is(err, context.Canceled))
+	// Output:
+	// working on [0 1 2]
+	// true
+}
+
+func ExampleWithPriority() {
+	ctx := context.Background()
+	client, _ := dsync.NewClient(memory.New())
+	defer client.Close()
+
+	standby, err := dsync.NewElection(client, "scheduler", dsync.WithPriority(1)).Campaign(ctx, "zone-b")
+	if err != nil {
+		panic(err)
+	}
+	go func() {
+		defer standby.Release()
+		<-standby.Context().Done()
+		fmt.Println("zone-b is preempted:", errors.Is(standby.Err(), dsync.ErrPreempted))
+	}()
+	err = dsync.NewElection(client, "scheduler", dsync.WithPriority(2)).Run(ctx, "zone-a", func(context.Context, *dsync.Lease) error {
+		fmt.Println("zone-a leads")
+		return nil
+	})
+	if err != nil {
+		panic(err)
+	}
+	// Output:
+	// zone-b is preempted: true
+	// zone-a leads
+}
+
+func ExampleLease_SetValue() {
+	ctx := context.Background()
+	client, _ := dsync.NewClient(memory.New())
+	defer client.Close()
+
+	election := dsync.NewElection(client, "scheduler")
+	err := election.Run(ctx, "starting", func(ctx context.Context, lease *dsync.Lease) error {
+		if err := lease.SetValue(ctx, "10.0.0.7:8443"); err != nil {
+			return err
+		}
+		leader, err := election.Leader(ctx)
+		fmt.Println(leader.Value, leader.Token == lease.Token())
+		return err
+	})
+	if err != nil {
+		panic(err)
+	}
+	// Output: 10.0.0.7:8443 true
+}
+
+func ExampleWithMaxHold() {
+	client, _ := dsync.NewClient(memory.New())
+	defer client.Close()
+
+	export := dsync.NewMutex(client, "export", dsync.WithMaxHold(10*time.Millisecond))
+	err := export.Do(context.Background(), func(ctx context.Context, _ *dsync.Lease) error {
+		<-ctx.Done() // the work hangs
+		return nil
+	})
+	fmt.Println(errors.Is(err, dsync.ErrLost))
+	// Output: true
+}
