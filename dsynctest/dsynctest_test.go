@@ -78,3 +78,19 @@ func TestOutage(t *testing.T) {
 		is(t, errors.Join(err, w.Lease(t).Release()), nil)
 	})
 }
+
+func TestSetValueNeedsTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := dsynctest.NewStore(t)
+		group := dsync.NewGroup(store.Client(), "k")
+		l, err := group.Join(t.Context(), "first")
+		is(t, err, nil)
+		store.Down()
+		is(t, l.SetValue(t.Context(), "second"), dsync.ErrUnavailable)
+		store.Up()
+		is(t, l.SetValue(t.Context(), "third"), nil)
+		if members, err := group.Members(t.Context()); len(members) != 1 || members[0].Value != "third" {
+			t.Errorf("the members are %+v (%v)", members, err)
+		}
+	})
+}

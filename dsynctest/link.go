@@ -129,3 +129,18 @@ func (s *session) Spend(ctx context.Context, steps []backend.Step) ([]backend.Ou
 func (s *session) Swap(ctx context.Context, name, from, to string, keep time.Duration) error {
 	return s.do(ctx, func(ctx context.Context) error { return s.Session.Swap(ctx, name, from, to, keep) })
 }
+
+// Stamp implements [backend.Editor].
+func (s *session) Stamp(ctx context.Context, r backend.Ref) (string, error) {
+	return ifUp(ctx, s.store, func(ctx context.Context) (string, error) { return s.editor().Stamp(ctx, r) })
+}
+
+// SetValue implements [backend.Editor].
+func (s *session) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.editor().SetValue(ctx, c, stamp) })
+}
+
+func (s *session) editor() backend.Editor {
+	editor, _ := backend.As[backend.Editor](s.Session) // the memory store is one
+	return editor
+}

@@ -76,6 +76,14 @@ type Store struct {
 	// fails if it is zero. Where it is not zero, the suite checks it either way.
 	ShowsExpiry bool
 
+	// Edits says that sessions are a [backend.Editor], so that the suite fails if
+	// they are not. Where they are, the suite tests that either way.
+	Edits bool
+
+	// WatchesGroups says that Watch reports a member's claim that is granted or
+	// removed, and a value that an Editor has changed.
+	WatchesGroups bool
+
 	// FakeClock says that the store lives in this process, and works inside
 	// [testing/synctest]. Each test then runs on a fake clock, and the suite
 	// adds the tests of dsync's own logic, which is the same on every store.

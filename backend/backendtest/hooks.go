@@ -27,6 +27,8 @@ const (
 	opLoad     op = "Load"
 	opSwap     op = "Swap"
 	opSpend    op = "Spend"
+	opStamp    op = "Stamp"
+	opSetValue op = "SetValue"
 	opRevoke   op = "Revoke"
 )
 
@@ -176,10 +178,14 @@ func (b hookedBackend) Open(ctx context.Context, cfg backend.Config) (backend.Se
 	}
 	return call(ctx, b.p, opOpen, func(ctx context.Context) (backend.Session, error) {
 		s, err := b.Backend.Open(ctx, cfg)
+		var hooked backend.Session = hookedSession{s, b.p}
 		if spender, ok := backend.As[backend.Spender](s); ok && !b.p.cellsOnly {
-			return hookedSpender{hookedSession{s, b.p}, spender}, err
+			hooked = hookedSpender{hookedSession{s, b.p}, spender}
 		}
-		return hookedSession{s, b.p}, err
+		if editor, ok := backend.As[backend.Editor](s); ok {
+			hooked = hookedEditor{hooked, b.p, editor}
+		}
+		return hooked, err
 	})
 }
 
@@ -268,4 +274,21 @@ type hookedSpender struct {
 
 func (s hookedSpender) Spend(ctx context.Context, steps []backend.Step) ([]backend.Outcome, error) {
 	return call(ctx, s.p, opSpend, func(ctx context.Context) ([]backend.Outcome, error) { return s.spender.Spend(ctx, steps) })
+}
+
+// A hookedEditor wraps a hookedSession or a hookedSpender.
+type hookedEditor struct {
+	backend.Session
+	p      *path
+	editor backend.Editor
+}
+
+func (s hookedEditor) Unwrap() backend.Session { return s.Session }
+
+func (s hookedEditor) Stamp(ctx context.Context, r backend.Ref) (string, error) {
+	return call(ctx, s.p, opStamp, func(ctx context.Context) (string, error) { return s.editor.Stamp(ctx, r) })
+}
+
+func (s hookedEditor) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
+	return callVoid(ctx, s.p, opSetValue, func(ctx context.Context) error { return s.editor.SetValue(ctx, c, stamp) })
 }

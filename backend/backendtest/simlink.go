@@ -91,7 +91,7 @@ func (s *simLink) carry(ctx context.Context, o op, send request) error {
 		return err
 	}
 	if state.fault == detaining {
-		if o == opEnqueue || o == opRemove {
+		if o == opEnqueue || o == opRemove || o == opSetValue {
 			s.mu.Lock()
 			s.detained = append(s.detained, send)
 			s.mu.Unlock()

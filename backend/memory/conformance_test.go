@@ -26,8 +26,10 @@ func TestConformance(t *testing.T) {
 			}
 			return items
 		},
-		ManyKeys:    100_000,
-		FakeClock:   true,
-		ShowsExpiry: true,
+		ManyKeys:      100_000,
+		FakeClock:     true,
+		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
 	})
 }
