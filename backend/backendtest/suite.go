@@ -37,7 +37,7 @@ type suite struct {
 func allTests() (all suite) {
 	// Those that wait longest come first, so that the others run meanwhile.
 	for _, part := range []suite{
-		expiryTests, orphanTests, lossTests, contextTests, fencingTests, electionTests, blipTests, shutdownTests,
+		expiryTests, editTests, orphanTests, lossTests, contextTests, fencingTests, electionTests, blipTests, shutdownTests,
 		releaseTests, rateTests, quotaTests, spendTests, cellTests, evictTests, modelTests, sessionTests, renewalTests, exclusionTests,
 		fairnessTests, keyTests, onceTests, doTests, syncTests, multiTests, distanceTests,
 	} {

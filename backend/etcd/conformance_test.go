@@ -32,6 +32,8 @@ func TestConformance(t *testing.T) {
 		},
 		SingleRequest: true,
 		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
 		Residue: func(t *testing.T, namespace string) int {
 			resp, err := raw.Get(t.Context(), namespace, clientv3.WithPrefix(), clientv3.WithCountOnly())
 			if err != nil {

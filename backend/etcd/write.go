@@ -60,6 +60,9 @@ func (s *session) commit(ctx context.Context, writes []write) ([]backendkit.Resu
 		if w.Try && w.Limit == 1 {
 			empty := clientv3.Compare(clientv3.CreateRevision(dir), "=", 0).WithPrefix()
 			ops[i] = clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{ops[i]}, nil)
+		} else if w.Candidate || w.Member { // a second put could undo a SetValue
+			absent := clientv3.Compare(clientv3.CreateRevision(names[i]), "=", 0)
+			ops[i] = clientv3.OpTxn([]clientv3.Cmp{absent}, []clientv3.Op{ops[i]}, nil)
 		}
 		if _, ok := reads[w.Key]; !ok {
 			reads[w.Key] = len(ops)

@@ -23,6 +23,8 @@ func TestConformance(t *testing.T) {
 		},
 		SingleRequest: true,
 		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
 		Residue:       storetest.SQLResidue(raw),
 	})
 }

@@ -250,6 +250,9 @@ func everyStatementRuns(t *testing.T, n tenant) {
 	if !granted || second || len(queue) != 2 || queue[0].Value != key || len(keys) != 1 || keys[0] != key || len(renewal.Live) != 2 {
 		t.Fatalf("granted %t and %t, with the queue %v, the keys %q and the claims %v", granted, second, queue, keys, renewal.Live)
 	}
+	editor, _ := backend.As[backend.Editor](s)
+	stamp, err := editor.Stamp(ctx, leader.Ref)
+	storetest.Check(t, errors.Join(err, editor.SetValue(ctx, leader, stamp)))
 	storetest.Check(t, s.Evict(ctx, key, seq))
 	_, err = s.Wait(ctx, pooltest.Mutex(key, 2))
 	storetest.Check(t, errors.Join(err, s.Remove(ctx, pooltest.Mutex(key, 2).Ref)))

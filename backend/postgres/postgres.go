@@ -102,7 +102,7 @@ func (b *Backend) dialect() sqlstore.Dialect {
 				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END
 			FROM gone`,
 		InsertCell:  "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
-		Announce:    "SELECT pg_notify('dsync', '0c')",
+		Announce:    "SELECT pg_notify('dsync', ?::bigint::text || 'c')",
 		Width:       2,
 		Batch:       128,
 		RemoveBatch: 256,

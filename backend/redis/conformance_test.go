@@ -45,6 +45,8 @@ func conform(t *testing.T, url string, manyKeys int, primaries ...*testredis.Ser
 		},
 		SingleRequest: true,
 		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
 		Residue: func(_ *testing.T, namespace string) (n int) {
 			for _, s := range primaries {
 				n += len(s.Command("KEYS", namespace+":*")) // it passes over what has expired but is not yet freed

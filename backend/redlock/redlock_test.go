@@ -46,9 +46,10 @@ func TestConformance(t *testing.T) {
 			storetest.Check(t, err)
 			return b
 		},
-		Unordered:   true,
-		Uncounted:   true,
-		ShowsExpiry: true,
+		Unordered:     true,
+		Uncounted:     true,
+		ShowsExpiry:   true,
+		WatchesGroups: true,
 		Residue: func(_ *testing.T, namespace string) (n int) {
 			for _, s := range servers {
 				n += len(s.Command("KEYS", namespace+":*"))

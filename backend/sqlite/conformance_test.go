@@ -28,7 +28,9 @@ func TestConformance(t *testing.T) {
 			}
 			return b
 		},
-		ShowsExpiry: true,
-		Residue:     storetest.SQLResidue(raw),
+		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
+		Residue:       storetest.SQLResidue(raw),
 	})
 }

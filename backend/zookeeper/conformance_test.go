@@ -26,6 +26,8 @@ func TestConformance(t *testing.T) {
 			}
 			return b
 		},
+		Edits:         true,
+		WatchesGroups: true,
 		Residue: func(t *testing.T, namespace string) int {
 			conn, _, err := zk.Connect([]string{addr}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
 			if err != nil {

@@ -68,6 +68,9 @@ func Wait(ctx context.Context, p Place, pause func(context.Context, Place) error
 	return p.Seq, nil
 }
 
+// ErrBadStamp reports that SetValue was given a stamp that Stamp did not return.
+var ErrBadStamp = backend.Permanent(errors.New("the stamp is not one of this store's"))
+
 // ErrWatchEnded reports that a store's client library closed a channel of events.
 var ErrWatchEnded = errors.New("the watch ended")
 

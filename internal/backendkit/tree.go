@@ -38,7 +38,27 @@ const mark = "dsync1"
 //
 //	dsync1 <weight> <limit> <Unix ms> <owner's length> <owner><value>
 func EncodeNode(c backend.Claim, owner string) string {
-	return fmt.Sprintf("%s %d %d %d %d %s%s", mark, c.Weight, c.Limit, time.Now().UnixMilli(), len(owner), owner, c.Value)
+	return encodeNode(c, owner, time.Now().UnixMilli())
+}
+
+func encodeNode(c backend.Claim, owner string, since int64) string {
+	return fmt.Sprintf("%s %d %d %d %d %s%s", mark, c.Weight, c.Limit, since, len(owner), owner, c.Value)
+}
+
+// StampNode returns the stamp of a claim's node, for a [backend.Editor]. It holds the
+// node's version, and the time of joining, which an edit keeps.
+func StampNode(version int64, content string) string {
+	return fmt.Sprint(version, DecodeNode(content).Since.UnixMilli())
+}
+
+// EditNode returns the content that gives a claim's node the value c.Value, and the
+// version that the node must still have. stamp comes from [StampNode].
+func EditNode(c backend.Claim, owner, stamp string) (content string, version int64, _ error) {
+	var since int64
+	if _, err := fmt.Sscan(stamp, &version, &since); err != nil {
+		return "", 0, ErrBadStamp
+	}
+	return encodeNode(c, owner, since), version, nil
 }
 
 // DecodeNode is the inverse of EncodeNode. The caller sets Seq. Content that

@@ -43,6 +43,8 @@ func conform(t *testing.T, opt redis.UniversalOptions, smallPool bool, primaries
 		},
 		SingleRequest: true,
 		ShowsExpiry:   true,
+		Edits:         true,
+		WatchesGroups: true,
 		Residue:       residue(primaries),
 	})
 }
@@ -58,10 +60,11 @@ func TestConformanceOfRedlock(t *testing.T) {
 			storetest.Check(t, err)
 			return b
 		},
-		Unordered:   true,
-		Uncounted:   true,
-		ShowsExpiry: true,
-		Residue:     residue(servers),
+		Unordered:     true,
+		Uncounted:     true,
+		ShowsExpiry:   true,
+		WatchesGroups: true,
+		Residue:       residue(servers),
 	})
 }
 

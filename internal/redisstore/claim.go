@@ -17,8 +17,6 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 	}
 	if c.Try {
 		mode = "t"
-	} else if c.Candidate {
-		mode = "c"
 	}
 	p, err := s.locate(ctx, enqueueScript, c.Ref, backend.ErrBusy, s.field(c.ID), text, s.ttl, mode)
 	if p.Granted && s.Replicas > 0 {

@@ -25,6 +25,8 @@ var (
 	pollScript    = Load(luaFiles, "poll")
 	confirmScript = Load(luaFiles, "confirm")
 	renewScript   = Load(luaFiles, "renew")
+	stampScript   = Load(luaFiles, "stamp")
+	editScript    = Load(luaFiles, "edit")
 	listScript    = Load(luaFiles, "list")
 	loadScript    = Load(luaFiles, "load")
 	swapScript    = Load(luaFiles, "swap")
@@ -62,10 +64,10 @@ func (s *session) field(id uint64) string {
 	return string(strconv.AppendUint(b, id, 10))
 }
 
-// encode returns the part of a claim's text that never changes.
+// encode returns the part of a claim's text that a renewal does not change.
 func (s *session) encode(c backend.Claim) string {
 	candidate := 0
-	if c.Candidate {
+	if c.Candidate || c.Member {
 		candidate = 1
 	}
 	return fmt.Sprintf("%016x %016x %d %d %s%s", c.Weight, c.Limit, candidate, len(s.cfg.Owner), s.cfg.Owner, c.Value)

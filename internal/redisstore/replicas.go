@@ -12,8 +12,8 @@ import (
 )
 
 // This file says what must reach the replicas before a caller may rely on it:
-// grants, renewals, cells and spent rates. Releases need not, because a claim that
-// comes back in a failover only delays the next holder.
+// grants, renewals, values, cells and spent rates. Releases need not, because a claim
+// that comes back in a failover only delays the next holder.
 
 const (
 	replicaTimeout = time.Second
@@ -43,6 +43,15 @@ func (s *session) evalReplicated(ctx context.Context, script Script, keys []stri
 		done <- Result{Value: runs[0].Reply, Err: runs[0].Err}
 	})
 	return backendkit.Await(ctx, done)
+}
+
+// evalWrite calls a script that writes to one key, and waits for the replicas if there
+// have to be any.
+func (s *session) evalWrite(ctx context.Context, script Script, key string, args ...string) (Reply, error) {
+	if s.Replicas <= 0 {
+		return s.conn.Eval(ctx, script, key, args...)
+	}
+	return s.evalReplicated(ctx, script, []string{key}, args...)
 }
 
 // confirm waits until the replicas have the grant of a claim.

@@ -196,10 +196,12 @@ func (s *session) Evict(ctx context.Context, key string, seq int64) error {
 
 // record returns the session's record of c, making it if need be.
 func (s *session) record(c backend.Claim) (*claim, error) {
-	mode := "x"
+	mode, zero := "x", ""
 	switch {
 	case c.Candidate:
 		mode = "c"
+	case c.Member:
+		mode, zero = "s", "0" // see lua/votes.lua
 	case c.Limit == backend.Unlimited && c.Weight == 1:
 		mode = "s"
 	case c.Weight < c.Limit:
@@ -210,7 +212,7 @@ func (s *session) record(c backend.Claim) (*claim, error) {
 	if s.claims[c.ID] == nil {
 		s.claims[c.ID] = &claim{
 			key: c.Key, field: s.field(c.ID), order: make(lanes, len(s.servers)),
-			body: fmt.Sprintf("%s %d %s%s", mode, len(s.cfg.Owner), s.cfg.Owner, c.Value),
+			body: fmt.Sprintf("%s %s%d %s%s", mode, zero, len(s.cfg.Owner), s.cfg.Owner, c.Value),
 		}
 	}
 	return s.claims[c.ID], nil

@@ -61,7 +61,7 @@ type Dialect struct {
 
 	// The rest are optional.
 	Lock     string // locks the queue with the given hash until the commit
-	Announce string // tells listeners that a candidate has come
+	Announce string // has Listen hear the given number, as if it were a candidate's
 
 	// LockToRemove is Lock, but first takes how many ms to wait for the lock. It also
 	// lets the commit skip waiting for the disk.
@@ -72,9 +72,9 @@ type Dialect struct {
 	Unreplicated string
 
 	// Listen calls ready once it is listening, and then heard for each claim
-	// that Delete removes from in front of a waiter, and each candidate that
-	// comes (with seq 0) or goes. It returns [errors.ErrUnsupported] if it can
-	// never hear anything.
+	// that Delete removes from in front of a waiter, each candidate or member
+	// that comes (with seq 0) or goes, and each edit (with a negative seq). It
+	// returns [errors.ErrUnsupported] if it can never hear anything.
 	Listen func(ctx context.Context, ready func(), heard func(seq int64, candidate bool)) error
 
 	// Run carries out writes in one transaction, and then reads. It must not

@@ -62,7 +62,7 @@ func (s *session) place(ctx context.Context, claims []backend.Claim) []placement
 		keys[i] = c.Key
 	}
 	// Reading after the writes is enough: every claim ahead committed earlier.
-	snap, err := s.settle(ctx, append(s.locks(s.dialect.Lock, keys), s.inserts(claims)...), keys, false)
+	snap, err := s.settle(ctx, append(s.locks(s.dialect.Lock, keys), s.inserts(claims)...), keys, forGrants)
 	for i, c := range claims {
 		switch {
 		case errors.Is(err, ErrOutOfOrder) && len(claims) > 1: // nothing was added, and other keys may be sound
@@ -93,13 +93,16 @@ func (s *session) locks(lock string, keys []string, args ...any) (statements []S
 	return statements
 }
 
+// watched returns the column candidate, which is true for a group's member too.
+func watched(c backend.Claim) bool { return c.Candidate || c.Member }
+
 // inserts returns the statements that add the claims.
 func (s *session) inserts(claims []backend.Claim) (statements []Statement) {
 	d := &s.dialect
 	rows := make([]NewClaim, len(claims))
 	for i, c := range claims {
 		name := s.name(c.Key)
-		rows[i] = NewClaim{name, []any{name, s.id, int64(c.ID), c.Weight, c.Limit, []byte(s.cfg.Owner), []byte(c.Value), c.Candidate}}
+		rows[i] = NewClaim{name, []any{name, s.id, int64(c.ID), c.Weight, c.Limit, []byte(s.cfg.Owner), []byte(c.Value), watched(c)}}
 	}
 	if d.InsertMany != nil {
 		query, args := d.InsertMany(rows)
@@ -107,8 +110,8 @@ func (s *session) inserts(claims []backend.Claim) (statements []Statement) {
 	}
 	for i, c := range claims {
 		statements = append(statements, s.statement(d.Insert, rows[i].Args...))
-		if c.Candidate && d.Announce != "" {
-			statements = append(statements, s.statement(d.Announce))
+		if watched(c) && d.Announce != "" {
+			statements = append(statements, s.statement(d.Announce, int64(0)))
 		}
 	}
 	return statements

@@ -45,7 +45,7 @@ func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 }
 
 func (s *session) Watch(ctx context.Context, key string, changed func()) error {
-	_, err := s.poller.await(ctx, &interest{key: key, changed: changed})
+	_, err := s.poller.await(ctx, &interest{key: key, changed: changed, edits: editTag(s.name(key))})
 	return err
 }
 
@@ -81,14 +81,19 @@ func (p *poller) update(change func()) {
 }
 
 // heard brings forward the polls that a notification about the claim seq
-// affects.
+// affects. A notification of an edit names its queue, so it needs no poll.
 func (p *poller) heard(seq int64, candidate bool) {
 	p.update(func() {
 		if p.missed != nil {
 			p.missed[seq] = true
 		}
 		for in := range p.interests {
-			if candidate && in.changed != nil || slices.Contains(in.awaits, seq) {
+			switch {
+			case seq < 0:
+				if seq == in.edits {
+					in.changed()
+				}
+			case candidate && in.changed != nil || slices.Contains(in.awaits, seq):
 				in.due = time.Time{}
 			}
 		}
@@ -149,13 +154,15 @@ func (p *poller) collect() (due []*interest, next time.Duration) {
 
 func (p *poller) poll(due []*interest) {
 	s := p.session
-	keys := make([]string, len(due))
+	keys, d := make([]string, len(due)), forGrants
 	for i, in := range due {
-		keys[i] = in.key
+		if keys[i] = in.key; in.changed != nil {
+			d = forWatchers
+		}
 	}
 	ctx, cancel := context.WithTimeout(s.life, max(s.cfg.TTL/4, backstop))
 	began := time.Now()
-	snap, err := s.readQueues(ctx, keys, false)
+	snap, err := s.readQueues(ctx, keys, d)
 	took := time.Since(began)
 	cancel()
 
@@ -189,26 +196,37 @@ type interest struct {
 	key     string
 	id      uint64 // the waiter's claim
 	changed func() // the watcher's
+	edits   int64  // the watcher's editTag
 	ended   chan backendkit.Result[int64]
 
 	due    time.Time
 	pause  time.Duration
-	mark   int64   // the waiter's depth or the leader's number at the last poll
+	mark   int64   // at the last poll, the waiter's depth or a hash of the watcher's granted claims
 	awaits []int64 // the claims that may admit the waiter by leaving
 }
 
-// observe tells a watcher if the head of its queue has changed.
+// observe tells a watcher if the granted claims of its queue have changed.
 func (p *poller) observe(in *interest, q *queue) {
-	var head int64
+	const prime = 1099511628211
+	var mark int64
+	waiters := false
 	if q != nil {
-		head = q.rows[0].Seq
+		for _, r := range q.rows[:q.granted] {
+			mark = ((mark^r.Seq)*prime ^ r.Since.UnixMilli()) * prime
+		}
+		waiters = q.granted < len(q.rows)
 	}
-	if _, wanted := p.interests[in]; wanted && head != in.mark {
-		in.mark = head
+	if _, wanted := p.interests[in]; wanted && mark != in.mark {
+		in.mark = mark
 		in.changed()
 	}
-	if !p.listening {
+	switch {
+	case !p.listening:
 		in.hasten(slowestPoll)
+	case !waiters && !in.due.IsZero():
+		// Every change that Watch must report is now announced. With waiters that is
+		// not so, since a plain lock that leaves can admit a candidate or a member.
+		in.due = time.Now().Add(time.Hour)
 	}
 }
 

@@ -28,22 +28,33 @@ type queue struct {
 	err     error // set if a row is invalid; other keys are not affected
 }
 
+// A detail says how much of each claim to read.
+type detail int
+
+const (
+	forGrants   detail = iota
+	forWatchers        // also since, which an edit changes
+	inFull             // also the owner and the value
+)
+
 // selects returns the statements that read keys into snap: one, for all but
-// tens of thousands of keys. With details they read owners and values too.
-func (s *session) selects(keys []string, details bool, snap snapshot) (statements []Statement) {
+// tens of thousands of keys.
+func (s *session) selects(keys []string, d detail, snap snapshot) (statements []Statement) {
 	columns := "c.queue, c.seq, c.weight, c.weight_limit, c.session, c.id, s.expires - {now}, " + s.dialect.Unreplicated
-	if details {
-		columns += ", c.owner, c.value, c.since"
-	}
 	var read struct { // every row is scanned into this, which saves allocations
 		row
 		name, owner, value []byte
 		unreplicated       bool
 		since              int64
 	}
-	dest := []any{&read.name, &read.Seq, &read.Weight, &read.Limit, &read.session, &read.id, &read.remaining, &read.unreplicated, &read.owner, &read.value, &read.since}
-	if !details {
+	dest := []any{&read.name, &read.Seq, &read.Weight, &read.Limit, &read.session, &read.id, &read.remaining, &read.unreplicated, &read.since, &read.owner, &read.value}
+	switch d {
+	case forGrants:
 		dest = dest[:8]
+	case forWatchers:
+		columns, dest = columns+", c.since", dest[:9]
+	case inFull:
+		columns += ", c.since, c.owner, c.value"
 	}
 	scan := func(scanner Scanner) error {
 		if err := scanner.Scan(dest...); err != nil {
@@ -90,11 +101,11 @@ func (snap snapshot) order() (expired []int64) {
 
 // settle carries out writes, and then reads the queues of keys. If they hold
 // expired sessions, it deletes those and reads again.
-func (s *session) settle(ctx context.Context, writes []Statement, keys []string, details bool) (snapshot, error) {
+func (s *session) settle(ctx context.Context, writes []Statement, keys []string, d detail) (snapshot, error) {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	for ; ; writes = nil {
 		snap := make(snapshot, len(keys))
-		if err := s.run(ctx, nil, writes, s.selects(keys, details, snap)); err != nil {
+		if err := s.run(ctx, nil, writes, s.selects(keys, d, snap)); err != nil {
 			return nil, err
 		}
 		expired := snap.order()
@@ -122,13 +133,13 @@ func (s *session) locate(q *queue, id uint64) (p backendkit.Place, index int, er
 }
 
 // readQueues is a request for settle, with nothing to write.
-func (s *session) readQueues(ctx context.Context, keys []string, details bool) (snapshot, error) {
-	return request(ctx, s, func(ctx context.Context) (snapshot, error) { return s.settle(ctx, nil, keys, details) })
+func (s *session) readQueues(ctx context.Context, keys []string, d detail) (snapshot, error) {
+	return request(ctx, s, func(ctx context.Context) (snapshot, error) { return s.settle(ctx, nil, keys, d) })
 }
 
 // lookAll is look for several callers, who may share a queue and must not change it.
 func (s *session) lookAll(ctx context.Context, keys []string) ([]backendkit.Result[*queue], error) {
-	snap, err := s.settle(ctx, nil, keys, false)
+	snap, err := s.settle(ctx, nil, keys, forGrants)
 	queues := make([]backendkit.Result[*queue], len(keys))
 	for i, key := range keys {
 		q := cmp.Or(snap[key], new(queue))
@@ -138,14 +149,14 @@ func (s *session) lookAll(ctx context.Context, keys []string) ([]backendkit.Resu
 }
 
 // look reads the queue of one key.
-func (s *session) look(ctx context.Context, key string, details bool) (*queue, error) {
-	snap, err := s.readQueues(ctx, []string{key}, details)
+func (s *session) look(ctx context.Context, key string, d detail) (*queue, error) {
+	snap, err := s.readQueues(ctx, []string{key}, d)
 	q := cmp.Or(snap[key], new(queue))
 	return q, cmp.Or(err, q.err)
 }
 
 func (s *session) Queue(ctx context.Context, key string) ([]backend.Entry, error) {
-	q, err := s.look(ctx, key, true)
+	q, err := s.look(ctx, key, inFull)
 	if err != nil {
 		return nil, err
 	}

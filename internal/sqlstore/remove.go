@@ -98,7 +98,7 @@ func keysOf(refs []backend.Ref) []string {
 }
 
 func (s *session) Evict(ctx context.Context, key string, seq int64) error {
-	if _, err := s.look(ctx, key, false); err != nil { // so that an expired claim is gone
+	if _, err := s.look(ctx, key, forGrants); err != nil { // so that an expired claim is gone
 		return err
 	}
 	if changed, err := s.change(ctx, s.statement(s.evict, s.name(key), seq)); err != nil || changed {

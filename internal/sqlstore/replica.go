@@ -25,7 +25,7 @@ func (s *session) readReplicated(ctx context.Context, reads ...Statement) error 
 // confirmAll returns the places of claims that a plain read has shown as granted.
 func (s *session) confirmAll(ctx context.Context, claims []backend.Ref) ([]backendkit.Result[backendkit.Place], error) {
 	snap := make(snapshot, len(claims))
-	if err := s.readReplicated(ctx, s.selects(keysOf(claims), false, snap)...); err != nil {
+	if err := s.readReplicated(ctx, s.selects(keysOf(claims), forGrants, snap)...); err != nil {
 		return nil, err
 	}
 	snap.order()

@@ -3,7 +3,7 @@
 -- ARGV[2]  the claim's field as a sole claim, s:<id>
 -- ARGV[3]  its text from <weight> on
 -- ARGV[4]  its TTL
--- ARGV[5]  t to enqueue it only if it can be granted at once, c for a candidate, or -
+-- ARGV[5]  t to enqueue it only if it can be granted at once, or -
 --
 -- Returns its state, or 0 if it was refused. Sequence numbers follow the
 -- server's clock in microseconds, so they rise even after the hash is gone. A sole
@@ -15,7 +15,8 @@ if some.err then -- the command is new in Redis 6.2
   some = redis.call('HLEN', KEYS[1]) < 2 and redis.call('HGETALL', KEYS[1])
 end
 local before = some and (#some == 0 and 0 or #some == 2 and some[1] == 'h' and string.match(some[2], '^1 (%d+)$'))
-if before and before + 0 < 9e15 and ARGV[5] ~= 'c' then -- a candidate's coming and going is announced
+-- Byte 35 is <candidate>. Such a claim is never sole, since its coming and going is announced.
+if before and before + 0 < 9e15 and string.sub(ARGV[3], 35, 35) == '0' then
   local clock = redis.call('TIME')
   local micros = clock[1] * 1000000 + clock[2]
   local seq = math.max(before + 1, micros)

@@ -13,6 +13,8 @@
 --   w:<n>    the id of the waiter at place n
 --
 -- An id is <session>.<number>. last is the greatest sequence number given out.
+-- candidate is 1 for a group's member too. The owner's length may have leading
+-- zeros, as edit.lua explains.
 -- Waiters have places from first up to next, and granted claims have place 0.
 -- Numbers become text only through %.0f, because %d overflows on a 32-bit server.
 -- Weights and limits are 16 hex digits, and high and low add up the two halves

@@ -19,5 +19,5 @@ end
 if seq <= last and seq ~= v.seq then return -math.max(last + 1, micros) end
 v.seq = seq
 put(ARGV[2], v, ARGV[4] + 0)
-if v.mode == 'c' then announce() end
+if watched(v) then announce() end
 return 1

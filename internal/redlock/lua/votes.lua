@@ -9,8 +9,8 @@
 --   e:<seq> "<expiry>", the mark of an evicted claim, which must not get the vote
 --
 -- An id is <session>.<number>. seq is 0 until it has been written back. mode is x
--- for exclusive, c for a candidate, which is exclusive too, or s for shared. Times
--- are in ms.
+-- for exclusive, c for a candidate, which is exclusive too, or s for shared. A
+-- group's member is shared, with a leading zero on its owner's length. Times are in ms.
 --
 -- Invariants: the live votes do not conflict. The hash outlasts every vote, and
 -- the server's clock in microseconds passing last.
@@ -68,7 +68,12 @@ local function announce()
   redis.pcall(ARGV[1], string.match(key, '^[^:]*') .. ':r', key)
 end
 
+-- watched reports whether v is a candidate's vote or a member's.
+local function watched(v)
+  return v.mode == 'c' or string.find(v.body, '^s 0%d')
+end
+
 local function remove(name)
   redis.call('HDEL', key, name, 'w')
-  if refused or votes[name].mode == 'c' then announce() end
+  if refused or watched(votes[name]) then announce() end
 end
