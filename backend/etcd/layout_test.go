@@ -24,6 +24,12 @@ func TestFormat1(t *testing.T) {
 	if storetest.Check(t, err); !regexp.MustCompile(`^dsync/a%2F%7Bb%7D/[0-9a-f]+-[0-9a-f]+\ndsync1 1 1 \d+ 2 me\n$`).Match(written) {
 		t.Errorf("the queue is %q", written)
 	}
+
+	storetest.Member(t, s.URL, "second")
+	written, err = testetcd.Etcdctl(t, s, "get", "--prefix", "dsync/group").Output()
+	if storetest.Check(t, err); !regexp.MustCompile(`^dsync/group/[0-9a-f]+-[0-9a-f]+\ndsync1 1 9223372036854775807 \d{13} 2 mesecond\n$`).Match(written) {
+		t.Errorf("the group is %q", written)
+	}
 }
 
 // Reading a queue costs the server a step for every name that it has had.

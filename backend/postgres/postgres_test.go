@@ -2,12 +2,15 @@ package postgres_test
 
 import (
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/postgres"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -64,6 +67,33 @@ func TestWaitersAreWokenByNotification(t *testing.T) {
 	}
 }
 
+func TestWatcherThatListensDoesNotPoll(t *testing.T) {
+	t.Parallel()
+	server := testpostgres.Start(t, "-c", "log_statement=all")
+	db, l := server.DB(t), storetest.Member(t, server.URL)
+	s, err := postgres.New(db).Open(t.Context(), backend.Config{Namespace: "dsync", TTL: time.Minute, Log: func(string) {}})
+	storetest.Check(t, err)
+	defer s.Close()
+	var calls, otherCalls atomic.Int64
+	var watching sync.WaitGroup
+	t.Cleanup(watching.Wait)
+	watching.Go(func() { _ = s.Watch(t.Context(), "group", func() { calls.Add(1) }) })
+	watching.Go(func() { _ = s.Watch(t.Context(), "other", func() { otherCalls.Add(1) }) })
+	storetest.Eventually(t, "LISTEN", func() bool {
+		return calls.Load() == 1 && otherCalls.Load() == 1 && storetest.Count(t, db, "SELECT COUNT(*) "+listeners) == 1
+	})
+
+	polls := func() int { return strings.Count(server.Log(), "c.since FROM") }
+	before := polls()
+	storetest.Check(t, l.SetValue(t.Context(), "second"))
+	storetest.Eventually(t, "the edit to be reported", func() bool { return calls.Load() > 1 })
+	storetest.Keeps(t, l, 3500*time.Millisecond)
+	// A poll may have been under way, and one follows the start of LISTEN.
+	if n := polls() - before; before == 0 || n > 2 || otherCalls.Load() != 1 {
+		t.Errorf("%d polls came after the first %d, and the other key's watcher had %d calls", n, before, otherCalls.Load())
+	}
+}
+
 func TestUserWithOnlyDML(t *testing.T) {
 	t.Parallel()
 	server := testpostgres.Start(t)
@@ -73,6 +103,7 @@ func TestUserWithOnlyDML(t *testing.T) {
 	server.Exec(postgres.Schema(), "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app")
 	l := storetest.Lock(t, storetest.Open(t, url), "k")
 	storetest.PassDown(t, l, storetest.Line(t, "k", storetest.Open(t, url, dsync.WithOwner("second")))...)
+	storetest.Member(t, url, "second")
 
 	storetest.Refused(t, strings.Replace(url, "app:", "admin:", 1), "password")
 	storetest.Refused(t, strings.Replace(url, "/dsync/", "/other", 1), "does not exist")

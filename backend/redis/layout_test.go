@@ -36,6 +36,25 @@ func TestFormat1(t *testing.T) {
 	}
 }
 
+func TestFormat1OfAMember(t *testing.T) {
+	s := testredis.Start(t)
+	l := storetest.Member(t, s.URL)
+	expect := func(want string) {
+		t.Helper()
+		written := strings.Join(s.Command("HGETALL", "dsync:q:{group}"), "|")
+		if !regexp.MustCompile(`c:\w+\.\d+\|\d+ \d+ 0 0000000000000001 7fffffffffffffff 1 ` + want + `(\||$)`).MatchString(written) {
+			t.Errorf("the hash is %q, want a claim that ends in %q", written, want)
+		}
+	}
+	expect("2 mefirst")
+	for edits := 1; edits <= 64; edits++ {
+		storetest.Check(t, l.SetValue(t.Context(), "v"))
+		if want, ok := map[int]string{1: "02 mev", 2: "002 mev", 63: "0{63}2 mev", 64: "2 mev"}[edits]; ok {
+			expect(want)
+		}
+	}
+}
+
 func TestFormat1OfARate(t *testing.T) {
 	s := testredis.Start(t)
 	const rate, note = "dsync:c:{rate:a/%7Bb%7D}", "dsync:c:{rate:a/%7Bb%7D}:note"

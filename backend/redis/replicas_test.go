@@ -78,6 +78,16 @@ func TestNothingCountsUntilTheReplicaHasIt(t *testing.T) {
 	storetest.Check(t, direct.Swap(ctx, "emptied", "", "x", 0))
 	_, err := s.Load(ctx, "emptied")
 	storetest.Check(t, err)
+	member := backend.Claim{Ref: backend.Ref{Key: "g", ID: 2}, Weight: 1, Limit: backend.Unlimited, Member: true}
+	_, _, err = s.Enqueue(ctx, member)
+	storetest.Check(t, err)
+	edit := func() error {
+		stamp, err := s.(backend.Editor).Stamp(ctx, member.Ref)
+		if err != nil {
+			return err
+		}
+		return s.(backend.Editor).SetValue(ctx, member, stamp)
+	}
 
 	p.link.Drop()
 	// Other connections write these, as an earlier attempt or another client would.
@@ -89,6 +99,7 @@ func TestNothingCountsUntilTheReplicaHasIt(t *testing.T) {
 		"a swap that conflicts":  func() error { return s.Swap(ctx, "marked", "", "y", 0) },
 		"a load":                 func() error { _, err := s.Load(ctx, "marked"); return err },
 		"a load of what is gone": func() error { _, err := s.Load(ctx, "emptied"); return err },
+		"an edit":                edit,
 		"a take":                 func() error { return spend(take) },
 	}
 	var running sync.WaitGroup

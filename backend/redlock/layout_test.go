@@ -2,6 +2,7 @@ package redlock_test
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -30,6 +31,18 @@ func TestFormat1(t *testing.T) {
 	}
 	if _, err := dsync.NewMutex(c, "newer").Acquire(t.Context()); err == nil || !strings.Contains(err.Error(), "format 1") {
 		t.Errorf("votes in another format give %v", err)
+	}
+}
+
+func TestFormat1OfAMember(t *testing.T) {
+	servers := start(t)
+	l := storetest.Member(t, servers.url())
+	vote := regexp.MustCompile(`c:\w+\.\d+\|\d+ \d+ \d+ s 02 mefirst(\||$)`)
+	storetest.Eventually(t, "a vote in format 1", func() bool {
+		return vote.MatchString(strings.Join(servers[0].Command("HGETALL", "dsync:r:{group}"), "|"))
+	})
+	if err := l.SetValue(t.Context(), "second"); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("SetValue returned %v", err)
 	}
 }
 

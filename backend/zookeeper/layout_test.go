@@ -40,4 +40,14 @@ func TestFormat1(t *testing.T) {
 	if storetest.Check(t, err); !regexp.MustCompile(`^dsync-[0-9a-f]+-[0-9a-f]+-1-1-lock-\d{10}$`).MatchString(strings.Join(names, " ")) {
 		t.Errorf("the queue is %q", names)
 	}
+
+	storetest.Member(t, s.URL, "second")
+	names, _, err = conn.Children("/dsync/group")
+	if storetest.Check(t, err); !regexp.MustCompile(`^dsync-[0-9a-f]+-[0-9a-f]+-1-9223372036854775807-lock-\d{10}$`).MatchString(strings.Join(names, " ")) {
+		t.Fatalf("the group is %q", names)
+	}
+	data, _, err := conn.Get("/dsync/group/" + names[0])
+	if storetest.Check(t, err); !regexp.MustCompile(`^dsync1 1 9223372036854775807 \d{13} 2 mesecond$`).Match(data) {
+		t.Errorf("the member is %q", data)
+	}
 }

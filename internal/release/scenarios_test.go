@@ -15,7 +15,7 @@ import (
 // In each scenario, one of a and b is the old client and the other is the new.
 var scenarios = []struct {
 	name      string
-	locksOnly bool // it needs no semaphore, rate or job
+	locksOnly bool // it needs no semaphore, rate, job or SetValue
 	run       func(t *testing.T, s store, a, b side)
 }{
 	{"mutex", true, mutexExcludes},
@@ -25,6 +25,8 @@ var scenarios = []struct {
 	{"waiters", true, releaseAdmitsWaiter},
 	{"evict", true, evictionFreesKey},
 	{"contention", true, holdersNeverOverlap},
+	{"group", true, membersAreReaders},
+	{"edited leader", false, editedLeaderKeepsItsPlace},
 	{"semaphore", false, permitsAreCountedTogether},
 	{"once", false, onceRunsUntilReset},
 	{"retention", false, onceIsForgottenAfterRetention},

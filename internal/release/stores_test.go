@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // A store is a running server that both clients use.
 type store struct {
 	url       string
-	locksOnly bool   // it has no semaphores, rates or jobs
+	locksOnly bool   // it has no semaphores, rates, jobs or SetValue
 	emptyURL  string // of a second database that has no tables yet, if the store has tables
 
 	// awaitWaiter returns once the store has seen a waiter behind a key's one holder.

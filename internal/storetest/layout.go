@@ -52,6 +52,18 @@ func HonoursPlanted(t *testing.T, url string) {
 	}
 }
 
+// Member joins the group "group" with the owner "me" and the value "first", and then
+// gives it each of the values in turn.
+func Member(t *testing.T, url string, values ...string) *dsync.Lease {
+	t.Helper()
+	l, err := dsync.NewGroup(Open(t, url, dsync.WithOwner("me")), "group").Join(t.Context(), "first")
+	Check(t, err)
+	for _, value := range values {
+		Check(t, l.SetValue(t.Context(), value))
+	}
+	return l
+}
+
 // SQLFormat1 checks the tables at url, which exec has made by schema, a copy of
 // format 1's. blob makes a literal of a string, and restart is the manual's remedy
 // for a restore.
@@ -65,6 +77,16 @@ func SQLFormat1(t *testing.T, url, schema string, exec func(...string), blob fun
 		"INSERT INTO dsync_cells VALUES ("+blob("dsync/once:job")+", "+blob(Mark)+", 99999999999999)",
 		"INSERT INTO dsync_cells VALUES ("+blob("dsync/once:newer")+", "+blob("2 x")+", 99999999999999)")
 	HonoursPlanted(t, url)
+
+	// The row of a member, edited twice. It is deleted unless it is exactly as expected.
+	l := Member(t, url)
+	exec("UPDATE dsync_claims SET since = 1700000000999 WHERE queue = " + blob("dsync/group"))
+	Check(t, errors.Join(l.SetValue(t.Context(), "second"), l.SetValue(t.Context(), "third")))
+	exec("DELETE FROM dsync_claims WHERE queue = " + blob("dsync/group") + " AND NOT (weight = 1 AND weight_limit = 9223372036854775807" +
+		" AND owner = " + blob("me") + " AND value = " + blob("third") + " AND candidate AND since = 1700000000002)")
+	if err := l.Release(); err != nil {
+		t.Errorf("an edited member's row is not in format 1: %v", err)
+	}
 
 	exec(restart)
 	if l := Lock(t, Open(t, url), "k"); l.Token() < 1000000000000<<8 {
