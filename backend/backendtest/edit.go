@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
@@ -200,10 +201,11 @@ func editedClaimExpires(e *env) {
 func (s *session) watch() (reports func(change func())) {
 	changed := make(chan struct{}, 1)
 	ctx, cancel := context.WithCancel(s.e.ctx)
-	ended := spawn(func() error { return s.Watch(ctx, key, func() { tasks.Nudge(changed) }) })
+	var watching sync.WaitGroup
+	watching.Go(func() { _ = s.Watch(ctx, key, func() { tasks.Nudge(changed) }) }) // a failure shows as silence
 	s.e.Cleanup(func() {
 		cancel()
-		<-ended
+		watching.Wait()
 	})
 	receive(s.e, "Watch to begin", changed)
 	return func(change func()) {
