@@ -136,19 +136,28 @@ func (c *child) forward(sig syscall.Signal) {
 	}
 }
 
+// terminate asks the whole group to end.
+func (c *child) terminate() {
+	c.signal(syscall.SIGTERM)
+	c.signal(syscall.SIGCONT)
+}
+
+func (c *child) kill() {
+	c.signal(syscall.SIGKILL)
+	_ = c.process.Kill() // it may have left its group
+}
+
 // stop asks the whole group to end, and after grace makes it. It then waits for
 // the group to go, for at most patience.
 func (c *child) stop(grace, patience time.Duration) {
-	c.signal(syscall.SIGTERM)
-	c.signal(syscall.SIGCONT)
+	c.terminate()
 	select {
 	case <-c.exited:
 		c.signal(syscall.SIGKILL) // the leader may have exited before the loss
 		return
 	case <-time.After(grace):
 	}
-	c.signal(syscall.SIGKILL)
-	_ = c.process.Kill() // it may have left its group
+	c.kill()
 	select {
 	case <-c.exited:
 	case <-time.After(patience):

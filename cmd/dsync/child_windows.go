@@ -63,9 +63,14 @@ func (c *child) limit(flags uint32) error {
 // forward has nothing to do: the console signals all its processes.
 func (c *child) forward(syscall.Signal) {}
 
-// stop ends the job at once, since Windows has no way to ask.
+// terminate ends the job at once, since Windows has no way to ask.
+func (c *child) terminate() { c.kill() }
+
+func (c *child) kill() { _ = windows.TerminateJobObject(c.job, exitLost) }
+
+// stop ends the job at once, and waits for the child.
 func (c *child) stop(_, _ time.Duration) {
-	_ = windows.TerminateJobObject(c.job, exitLost)
+	c.kill()
 	<-c.exited
 }
 

@@ -29,12 +29,18 @@ func (g *grace) addTo(cmd *cobra.Command) {
 	cmd.Flags().Var(g, "grace", "time from SIGTERM to SIGKILL if the lock is lost, at most TTL/10 (default TTL/20)")
 }
 
-// within returns the grace on a store that has granted that TTL.
-func (g *grace) within(granted time.Duration) time.Duration {
-	if g.given {
-		return time.Duration(g.duration)
+// after returns the grace for a loss on a store that has granted that TTL.
+//
+// After other losses the library adds a margin to the lead, for late timers. After
+// --max-hold it adds none, so half of the lead is kept for SIGKILL to take effect.
+func (g *grace) after(loss error, granted time.Duration) time.Duration {
+	switch {
+	case !g.given:
+		return granted / defaultGrace
+	case heldTooLong(loss):
+		return min(time.Duration(g.duration), granted/defaultGrace)
 	}
-	return granted / defaultGrace
+	return time.Duration(g.duration)
 }
 
 // check refuses a grace that would let the command outlive its lock.

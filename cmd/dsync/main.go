@@ -18,9 +18,11 @@ type app struct {
 	store, namespace string
 	ttl              time.Duration
 	grace            grace
+	stopTimeout      time.Duration // from SIGTERM to SIGKILL after a preemption
 
 	owner   string
 	signals *relay
+	losses  lossWatch
 	place   string        // the namespace and the store, as messages name them
 	granted time.Duration // the TTL that leases can count on, once it is known
 }

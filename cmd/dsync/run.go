@@ -18,7 +18,7 @@ func (a *app) run() *cobra.Command {
 	var shared, noWait bool
 	var size int64
 	var limit rateFlags
-	var wait, every time.Duration
+	var wait, every, maxHold time.Duration
 	cmd := &cobra.Command{
 		Use:   "run KEY -- CMD [ARG...]",
 		Short: "Run a command under a lock",
@@ -29,11 +29,15 @@ sent to dsync. If the lock is lost, its process group gets SIGTERM, and SIGKILL
 after --grace: before anyone else can have the lock. Ctrl-Z is ignored, since a
 suspended holder would lose the lock.
 
+With --max-hold, the lock is lost that long after the command starts. SIGKILL then
+comes after --grace or TTL/20, whichever is less.
+
 With --rate, a run takes the lock and then waits for its turn. Runs start evenly
 spaced unless --burst is given, and still go one at a time unless --size or --shared
 is given. --wait and --no-wait cover the lock and the rate together.`,
 		Example: `  dsync run deploy -- ./deploy.sh production
   dsync run --size 3 --wait 10m builds -- make
+  dsync run --max-hold 30m backup -- ./backup.sh
   dsync run --rate 100/1m --size 5 api -- ./call.sh
   dsync run --every 1h report -- ./report.sh    # in the crontab of every replica`,
 	}
@@ -43,6 +47,7 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 	flags.Var((*duration)(&wait), "wait", "give up after this long (default: never)")
 	flags.BoolVar(&noWait, "no-wait", false, "give up at once if the lock is busy or the rate is used up")
 	flags.Var((*duration)(&every), "every", "run until one success in each `PERIOD` across the fleet; a skipped run exits 0")
+	flags.Var((*duration)(&maxHold), "max-hold", "stop the command and exit 76 once it has held the lock this long (default: no limit)")
 	limit.addTo(cmd, "how often runs may start across the fleet")
 	a.grace.addTo(cmd)
 	cmd.MarkFlagsMutuallyExclusive("rate", "every")
@@ -52,6 +57,9 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 		if size < 1 || wait < 0 || flags.Changed("every") && every <= 0 {
 			return errors.New("--size and --every must be positive, and --wait must not be negative")
 		}
+		if flags.Changed("max-hold") && maxHold <= 0 {
+			return errors.New("--max-hold must be positive")
+		}
 		if err := limit.check(cmd); err != nil {
 			return err
 		}
@@ -59,7 +67,7 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 	}
 	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 		key := args[0]
-		var opts []dsync.Option
+		opts := []dsync.Option{dsync.WithMaxHold(maxHold)}
 		if noWait || flags.Changed("wait") {
 			opts = append(opts, dsync.WithMaxWait(wait))
 		}
@@ -81,6 +89,8 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 		})
 		refusal, refused := errors.AsType[*dsync.RateError](err)
 		switch {
+		case heldTooLong(err):
+			return exit{exitLost, fmt.Errorf("lease lost: key %q: it was held for longer than --max-hold %s, so the command was stopped", key, brief(maxHold))}
 		case !errors.Is(err, dsync.ErrBusy) || errors.Is(err, dsync.ErrUnavailable):
 			return err
 		case refused:
@@ -88,37 +98,6 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 		}
 		return fmt.Errorf("%w: %s", err, heldBy(c.Inspect(ctx, key)))
 	})
-	return cmd
-}
-
-func (a *app) elect() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "elect KEY VALUE -- CMD [ARG...]",
-		Short: "Run a command only while leading",
-		Long: `Campaign with VALUE, and run a command as "dsync run" does while leading.
-
-After a loss the command is stopped, and dsync campaigns again. When the command
-exits by itself, dsync resigns and exits with its code.`,
-		Example: `  dsync elect scheduler "$(hostname):8080" -- ./scheduler`,
-		Args:    a.takesCommand(2),
-		RunE: a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
-			for {
-				err := a.supervise(ctx, c, args[0], args[2:], func(fn work) error {
-					l, err := dsync.NewElection(c, args[0]).Campaign(ctx, args[1])
-					if err != nil {
-						return err
-					}
-					defer l.Release() //nolint:errcheck // fn reports a loss while it ran
-					return fn(ctx, l)
-				})
-				if !errors.Is(err, dsync.ErrLost) || ctx.Err() != nil {
-					return err
-				}
-				say(err.Error() + "; campaigning again")
-			}
-		}),
-	}
-	a.grace.addTo(cmd)
 	return cmd
 }
 

@@ -47,7 +47,8 @@ func (a *app) open(cmd *cobra.Command) (*dsync.Client, error) {
 		namespace = cmp.Or(strings.TrimSpace(os.Getenv(namespaceVariable)), "dsync")
 	}
 	a.place = fmt.Sprintf("namespace %q of %s", namespace, storeName(url))
-	c, err := dsync.Open(cmd.Context(), url, dsync.WithNamespace(namespace), dsync.WithTTL(a.ttl), dsync.WithOwner(a.owner), dsync.WithLogger(zap.NewNop()))
+	c, err := dsync.Open(cmd.Context(), url, dsync.WithNamespace(namespace), dsync.WithTTL(a.ttl), dsync.WithOwner(a.owner),
+		dsync.WithOnLost(a.losses.report), dsync.WithLogger(zap.NewNop()))
 	if inherited && errors.Is(err, dsync.ErrInvalid) && strings.Contains(err.Error(), ": namespace ") {
 		err = fmt.Errorf("%w; it comes from %s", err, namespaceVariable)
 	}

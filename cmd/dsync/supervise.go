@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
+	"time"
 
 	"github.com/dsync-go/dsync"
 )
@@ -39,11 +41,12 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 	stopShowing := a.showQueue(ctx, c, key)
 	defer stopShowing()
 
-	var lost error
+	var ended error // the loss or the preemption
 	err := hold(func(_ context.Context, l *dsync.Lease) error {
 		stopShowing()
-		if lost = l.Err(); lost != nil {
-			return lost
+		lost := a.losses.watch(l)
+		if ended = l.Err(); ended != nil {
+			return ended
 		}
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
@@ -55,21 +58,59 @@ func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv [
 		defer child.close()
 		defer a.signals.forget()
 
-		select {
-		case <-child.exited:
-		case <-l.Context().Done():
-		}
-		if lost = l.Err(); lost != nil {
-			child.stop(a.grace.within(a.granted), a.granted/5) // after a fifth, the lock passes on whatever dsync does
-			return lost
-		}
-		if child.code != 0 {
+		if ended = a.await(ctx, child, l, lost); ended == nil && child.code != 0 {
 			return exit{code: child.code}
 		}
-		return nil
+		return ended
 	})
-	if lost != nil {
-		return lost
+	return cmp.Or(ended, err)
+}
+
+// await waits for the child, and stops it if l ends first. It returns the loss or the
+// preemption, or nil if the child's exit code is the result.
+func (a *app) await(ctx context.Context, child *child, l *dsync.Lease, lost <-chan error) error {
+	select {
+	case <-child.exited:
+	case <-l.Context().Done():
 	}
-	return err
+	ended := l.Err()
+	if errors.Is(ended, dsync.ErrPreempted) {
+		select {
+		case <-child.exited: // by itself
+			return nil
+		default:
+		}
+		loss := a.stepDown(child, lost)
+		switch {
+		case loss != nil:
+			ended = loss
+		case ctx.Err() != nil: // the user has told dsync to end
+			return nil
+		default:
+			return ended
+		}
+	}
+	if ended != nil {
+		child.stop(a.grace.after(ended, a.granted), a.granted/5) // after a fifth, the lock passes on whatever dsync does
+	}
+	return ended
+}
+
+// stepDown stops the child of a leader that is preempted, and returns nil once its whole
+// group has gone. The lease is still renewed, so the child can have more time than the
+// grace. If the lease is lost meanwhile, stepDown returns that error at once.
+func (a *app) stepDown(child *child, lost <-chan error) error {
+	child.terminate()
+	for timeout := time.After(a.stopTimeout); ; {
+		select {
+		case <-child.exited:
+			child.stop(0, 0) // kills the rest, if the child exited just before SIGTERM
+			return nil
+		case <-timeout:
+			say("the command is still running after --stop-timeout " + brief(a.stopTimeout) + "; killing it")
+			child.kill()
+		case loss := <-lost:
+			return loss
+		}
+	}
 }
