@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +12,7 @@ import (
 )
 
 func (a *app) ls() *cobra.Command {
-	return a.listing(&cobra.Command{
+	return a.claimListing(&cobra.Command{
 		Use:        "ls [PREFIX]",
 		SuggestFor: []string{"status", "ps"},
 		Short:      "List the holders and waiters of all keys, or of those with a prefix",
@@ -33,7 +30,7 @@ func (a *app) ls() *cobra.Command {
 }
 
 func (a *app) inspect() *cobra.Command {
-	return a.listing(&cobra.Command{
+	return a.claimListing(&cobra.Command{
 		Use:     "inspect KEY",
 		Short:   "Show a key's holders and waiters, in order",
 		Example: "  dsync inspect deploy\n  dsync inspect --json deploy",
@@ -62,50 +59,21 @@ func (s selector) rows(ctx context.Context, c *dsync.Client, arg string) ([]row,
 	return rows, nil
 }
 
-// listing makes cmd print the claims on the keys that its argument selects. none is
+// claimListing makes cmd print the claims on the keys that its argument selects. none is
 // the format of what it says if there are no claims.
-func (a *app) listing(cmd *cobra.Command, none string, selected selector) *cobra.Command {
+func (a *app) claimListing(cmd *cobra.Command, none string, selected selector) *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 WAITED+HELD counts from when the claim joined the queue. EXPIRES-IN is when the store
 will drop the claim unless its owner renews it, or "-" if the store does not say. A
 live owner keeps it above half of its TTL.`
-	interval := duration(time.Second)
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	watching := cmd.Flags().BoolP("watch", "w", false, "list again and again, until interrupted")
-	cmd.Flags().Var(&interval, "interval", "time between two listings of --watch")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		switch {
-		case interval <= 0:
-			return errors.New("--interval must be positive")
-		case cmd.Flags().Changed("interval") && !*watching:
-			return errors.New("--interval needs --watch")
+	return addListing(a, cmd, printRows, func(ctx context.Context, c *dsync.Client, arg string) ([]row, string, error) {
+		rows, err := selected.rows(ctx, c, arg)
+		if err != nil {
+			return nil, "", err
 		}
-		return nil
-	}
-	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
-		arg := append(args, "")[0]
-		look := func() (rows []row, hint string, err error) {
-			if rows, err = selected.rows(ctx, c, arg); err == nil && !*asJSON {
-				hint = a.hint(rows, none, arg)
-			}
-			return rows, hint, err
-		}
-		if *watching {
-			return watch(ctx, time.Duration(interval), look, newDisplay(*asJSON))
-		}
-		rows, hint, err := look()
-		switch {
-		case err != nil:
-			return err
-		case *asJSON:
-			return printJSON(os.Stdout, rows, "  ")
-		case hint != "":
-			defer say(hint)
-		}
-		return printRows(os.Stdout, rows)
+		return rows, a.hint(rows, none, arg), nil
 	})
-	return cmd
 }
 
 // hint returns what a table of rows does not show by itself, or "".

@@ -100,7 +100,7 @@ func TestWithNoStore(t *testing.T) {
 	s.start("run", "k", "--", "test", "-e", "dsync/locks.db").exits(0, "this host only")
 	s.start("--version").exits(0, "").prints("dsync version")
 	s.start("completion", "bash").exits(0, "").prints("complete")
-	for _, name := range []string{"run", "elect", "leader", "ls", "inspect", "evict", "rate", "check"} {
+	for _, name := range []string{"run", "elect", "leader", "members", "shards", "ls", "inspect", "evict", "rate", "check"} {
 		s.start(name, "--help").exits(0, "").prints("Examples:")
 	}
 }

@@ -61,7 +61,7 @@ it is not found), 75 busy or over the rate, 69 store unavailable, 76 lock lost,
 	flags.StringVar(&a.store, "store", "", "`URL` of the store (default $DSYNC_URL, or else a SQLite file for this host)")
 	flags.StringVar(&a.namespace, "namespace", "", "`NAME` that keys are kept under (default $DSYNC_NAMESPACE, or else \"dsync\")")
 	flags.Var((*duration)(&a.ttl), "ttl", "how long a lock outlives a crash")
-	root.AddCommand(a.run(), a.elect(), a.leader(), a.ls(), a.inspect(), a.evict(), a.rate(), a.check())
+	root.AddCommand(a.run(), a.elect(), a.leader(), a.members(), a.shards(), a.ls(), a.inspect(), a.evict(), a.rate(), a.check())
 	return root
 }
 

@@ -30,7 +30,7 @@ func newJSONKey(key string) jsonKey {
 
 // printJSON also escapes what encoding/json leaves for a terminal to act on, such
 // as the C1 controls. With no indent, it prints one line.
-func printJSON[T []row | bucket](w io.Writer, value T, indent string) error {
+func printJSON(w io.Writer, value any, indent string) error {
 	var text, out strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", indent)

@@ -15,10 +15,10 @@ import (
 )
 
 // A display shows each listing of a watch. rows is nil while the store does not answer.
-type display func(rows []row, hint string) error
+type display[R any] func(rows []R, hint string) error
 
 // watch shows what look returns until ctx ends, and rides out outages.
-func watch(ctx context.Context, interval time.Duration, look func() ([]row, string, error), show display) error {
+func watch[R any](ctx context.Context, interval time.Duration, look func() ([]R, string, error), show display[R]) error {
 	var outage string // the first error, so that one outage is reported once
 	for live := true; live; live = tasks.Sleep(ctx, interval) {
 		rows, hint, err := look()
@@ -39,12 +39,12 @@ func watch(ctx context.Context, interval time.Duration, look func() ([]row, stri
 	return ctx.Err()
 }
 
-func newDisplay(asJSON bool) display {
+func newDisplay[R any](asJSON bool, printTable table[R]) display[R] {
 	if !asJSON && os.Getenv("TERM") != "dumb" && enableEscapes(os.Stdout) {
-		return redraw
+		return printTable.redraw
 	}
 	var said string
-	return func(rows []row, hint string) error {
+	return func(rows []R, hint string) error {
 		if hint != said && hint != "" {
 			defer say(hint)
 		}
@@ -55,12 +55,12 @@ func newDisplay(asJSON bool) display {
 			return printJSON(os.Stdout, rows, "")
 		}
 		defer fmt.Println()
-		return printRows(os.Stdout, rows)
+		return printTable(os.Stdout, rows)
 	}
 }
 
 // redraw replaces what the terminal shows with as much of the table as fits.
-func redraw(rows []row, hint string) error {
+func (printTable table[R]) redraw(rows []R, hint string) error {
 	const clearScreen, noWrap, wrap = "\x1b[H\x1b[J", "\x1b[?7l", "\x1b[?7h"
 	const spare = 5 // lines for the time, the count of the rest, the hint and the cursor
 	_, height, _ := term.GetSize(int(os.Stdout.Fd()))
@@ -71,7 +71,7 @@ func redraw(rows []row, hint string) error {
 	var screen strings.Builder
 	fmt.Fprintln(&screen, time.Now().Format(time.TimeOnly))
 	if rows != nil {
-		_ = printRows(&screen, rows[:shown]) // a Builder cannot fail
+		_ = printTable(&screen, rows[:shown]) // a Builder cannot fail
 	}
 	if shown < len(rows) {
 		fmt.Fprintf(&screen, "and %d more\n", len(rows)-shown)
