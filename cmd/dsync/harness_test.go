@@ -102,6 +102,7 @@ func (s shell) script(text string) *process {
 func (s shell) spawn(cmd *exec.Cmd, attr *syscall.SysProcAttr) *process {
 	p := &process{Cmd: cmd, t: s.T}
 	p.Stdout, p.Stderr, p.SysProcAttr = &p.stdout, &p.stderr, attr
+	p.WaitDelay = 10 * time.Second // a process that wrongly survives dsync must not hang the test
 	var err error
 	p.exited, err = testserver.Spawn(p.Cmd)
 	storetest.Check(s.T, err)
