@@ -49,7 +49,7 @@ func (e *Engine) callback(f func()) {
 	e.callbacks.add(1)
 	go func() {
 		defer e.callbacks.add(-1)
-		e.guard(f)
+		e.Guard(f)
 	}()
 }
 
@@ -63,9 +63,9 @@ func (e *Engine) LogError(message string, fields ...zap.Field) {
 	e.log(zap.ErrorLevel, message, fields...)
 }
 
-// guard calls f, and logs a panic in place of passing it on. The mutex must not
+// Guard calls f, and logs a panic in place of passing it on. The mutex must not
 // be held.
-func (e *Engine) guard(f func()) {
+func (e *Engine) Guard(f func()) {
 	defer func() {
 		if p := recover(); p != nil {
 			defer func() { _ = recover() }() // it may be the logger that panics

@@ -60,7 +60,7 @@ func (l *Lease) setHook(values context.Context, ended func(error)) {
 	}
 	e.mu.Unlock()
 	if outcome != nil && ended != nil {
-		e.guard(func() { ended(outcome) })
+		e.Guard(func() { ended(outcome) })
 	}
 }
 

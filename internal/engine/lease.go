@@ -77,6 +77,14 @@ func (l *Lease) Deliver() error {
 	return l.cause
 }
 
+// SetContext makes l behave as if it had been acquired with ctx. Call it before the
+// caller gets l.
+func (l *Lease) SetContext(ctx context.Context) {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.values = ctx
+}
+
 // deliver records that the caller has got l. That can be well after the grant, if
 // the caller was sending a request itself.
 func (l *Lease) deliver(now time.Time) {
@@ -109,7 +117,7 @@ func (l *Lease) Release() error {
 		<-companion
 	}
 	if ended != nil {
-		e.guard(func() { ended(nil) })
+		e.Guard(func() { ended(nil) })
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func (k *Locker) TryLock(e *Engine, r Request) bool {
 	r.Try, r.Withheld = true, true
 	l, err := e.Acquire(context.Background(), r)
 	if err != nil && !errors.Is(err, ErrBusy) {
-		e.guard(func() { e.Log.Error("dsync: cannot lock", zap.String("key", r.Key), zap.Error(err)) })
+		e.Guard(func() { e.Log.Error("dsync: cannot lock", zap.String("key", r.Key), zap.Error(err)) })
 	}
 	return err == nil && k.enter(l, r.Shape)
 }

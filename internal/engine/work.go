@@ -21,6 +21,15 @@ func Bind(ctx context.Context, leases ...*Lease) (_ context.Context, cancel cont
 	return ctx, cancel
 }
 
+// Enclose returns a context that ends with ctx or with cancel. Ending a child of the
+// caller's context calls that context's methods, which may block or panic. cancel calls
+// none, so it suits dsync's own goroutines. Call done on the caller's goroutine.
+func Enclose(ctx context.Context) (_ context.Context, cancel context.CancelCauseFunc, done context.CancelFunc) {
+	ctx, done = context.WithCancel(ctx)
+	ctx, cancel = context.WithCancelCause(ctx)
+	return ctx, cancel, done
+}
+
 // bind takes the mutex itself.
 func (l *Lease) bind(w work) {
 	l.engine.mu.Lock()

@@ -23,19 +23,19 @@ type candidate struct {
 	engine   *engine.Engine
 	request  engine.Request
 	priority int
-	seat     *Seat              // nil until it has been taken
-	lease    *engine.Lease      // nil until it leads
-	withdraw context.CancelCauseFunc // ends the context that the lease was acquired with
+	seat     *Seat         // nil until it has been taken
+	lease    *engine.Lease // nil unless it holds the key
+	leads    bool          // the lease is the caller's
 }
 
 // Campaign acquires r once no candidate with a higher priority is left. It preempts the
 // lease when one arrives.
 func Campaign(ctx context.Context, e *engine.Engine, r engine.Request, priority int) (*engine.Lease, error) {
 	r.Withheld, r.Began = true, time.Now()
-	c := &candidate{engine: e, request: r, priority: priority, withdraw: func(error) {}}
-	defer c.finish(ctx) // also if a hook panics
+	c := &candidate{engine: e, request: r, priority: priority}
+	defer c.finish(ctx) // also if the caller's own code panics
 	return e.Report(ctx, r, func() (*engine.Lease, error) {
-		for c.lease == nil {
+		for !c.leads {
 			if err := c.attempt(ctx); err != nil {
 				return nil, err
 			}
@@ -44,23 +44,23 @@ func Campaign(ctx context.Context, e *engine.Engine, r engine.Request, priority 
 	})
 }
 
-// attempt sets c.lease, unless the candidate was outranked on the way.
+// attempt sets c.leads, unless the candidate was outranked on the way.
 func (c *candidate) attempt(ctx context.Context) error {
 	acquire := c.queue
 	if c.request.Try {
 		acquire = c.try
 	}
-	l, err := acquire(ctx)
-	if l == nil {
+	if err := acquire(ctx); err != nil || c.lease == nil {
 		return err
 	}
 	// The view may be old. A caller that is outranked already must not start its work.
 	members, err := engine.AskPatiently(ctx, c.engine, c.request, read(c.seat.key))
-	if err == nil && !c.outranked(members) && l.Deliver() == nil {
-		c.lease = l
+	if err == nil && !c.outranked(members) && c.lease.Deliver() == nil {
+		c.lease.SetContext(ctx)
+		c.leads = true
 		return nil
 	}
-	c.engine.ReleaseUnused(ctx, l)
+	c.release(ctx)
 	if by := c.request.By; err == nil && (c.request.Try || !by.IsZero() && time.Until(by) <= 0) {
 		return engine.KeyError(engine.ErrBusy, c.request.Key, nil)
 	}
@@ -70,17 +70,20 @@ func (c *candidate) attempt(ctx context.Context) error {
 	return err
 }
 
-// try takes the key before the seat, because a call that will not wait must displace nobody.
-func (c *candidate) try(ctx context.Context) (*engine.Lease, error) {
-	l, err := c.engine.AcquireUnreported(ctx, c.request)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.sit(ctx); err != nil {
+// release gives up the key, if the candidate holds it.
+func (c *candidate) release(ctx context.Context) {
+	if l := c.lease; l != nil {
+		c.lease = nil
 		c.engine.ReleaseUnused(ctx, l)
-		return nil, err
 	}
-	return l, nil
+}
+
+// try takes the key before the seat, because a call that will not wait must displace nobody.
+func (c *candidate) try(ctx context.Context) (err error) {
+	if c.lease, err = c.engine.AcquireUnreported(ctx, c.request); err != nil {
+		return err
+	}
+	return c.sit(ctx)
 }
 
 func (c *candidate) sit(ctx context.Context) (err error) {
@@ -94,31 +97,26 @@ func (c *candidate) sit(ctx context.Context) (err error) {
 }
 
 // queue stands by until the candidate is first in rank, and then waits for the key for as
-// long as it stays first. It returns no lease and no error if it does not.
-func (c *candidate) queue(ctx context.Context) (*engine.Lease, error) {
+// long as it stays first. It gets no lease and no error if it does not.
+func (c *candidate) queue(ctx context.Context) (err error) {
 	if err := c.standBy(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	c.withdraw(nil)
-	queued, withdraw := context.WithCancelCause(ctx)
-	c.withdraw = withdraw // not deferred, since the leader's work runs under queued
-	watching, stop := context.WithCancel(context.Background())
+	queued, withdraw, done := engine.Enclose(ctx)
+	defer done()
 	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer withdraw(nil)
 	watcher.Go(func() {
-		if _ = c.seat.Await(watching, func(v View) bool { return !c.first(v) }); watching.Err() == nil {
-			withdraw(nil)
-		}
+		_ = c.seat.Await(queued, func(v View) bool { return !c.first(v) }) // standBy reports a seat that has failed
+		withdraw(nil)
 	})
-	l, err := c.engine.AcquireUnreported(queued, c.request)
-	stop()
-	watcher.Wait()
+	c.lease, err = c.engine.AcquireUnreported(queued, c.request)
 	if queued.Err() == nil || ctx.Err() != nil {
-		return l, err
+		return err
 	}
-	if l != nil {
-		c.engine.ReleaseUnused(ctx, l)
-	}
-	return nil, nil
+	c.release(ctx)
+	return nil
 }
 
 func (c *candidate) standBy(ctx context.Context) error {
@@ -161,10 +159,11 @@ func (c *candidate) await(ctx context.Context, ok func(View) bool, atMost time.D
 
 // finish leaves the group: now if the campaign has failed, and otherwise when the lease ends.
 func (c *candidate) finish(ctx context.Context) {
-	if c.lease == nil {
-		if c.withdraw(nil); c.seat != nil {
-			c.seat.Leave(ctx)
+	if !c.leads {
+		if c.seat != nil {
+			defer c.seat.Leave(ctx)
 		}
+		c.release(ctx)
 		return
 	}
 	left, leading := make(chan struct{}), c.lease.Context()
@@ -175,7 +174,6 @@ func (c *candidate) finish(ctx context.Context) {
 			c.lease.Preempt()
 		}
 		<-leading.Done()
-		c.withdraw(c.lease.Err())
 		c.seat.Leave(c.engine.Life())
 	}
 	if !c.engine.Go(guard) {

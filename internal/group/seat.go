@@ -52,20 +52,24 @@ func (v View) Current() bool { return v.lease != nil && v.lease.Err() == nil }
 
 // Take joins the group at key with value, and reads it. It waits for the store as a call
 // with the request r would. The caller must leave the seat.
-func Take(ctx context.Context, e *engine.Engine, r engine.Request, key, value string) (*Seat, error) {
+func Take(ctx context.Context, e *engine.Engine, r engine.Request, key, value string) (s *Seat, _ error) {
 	join := engine.Request{Shape: Shape(value), Key: key, By: r.By}
 	join.Try = r.Try
 	l, err := e.AcquireUnreported(ctx, join)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if s == nil { // also if a method of ctx panics
+			e.ReleaseUnused(ctx, l)
+		}
+	}()
 	members, err := engine.AskPatiently(ctx, e, r, read(key))
 	if err != nil {
-		e.ReleaseUnused(ctx, l)
 		return nil, err
 	}
 	life, stop := context.WithCancel(e.Life())
-	s := &Seat{engine: e, key: key, stop: stop, edited: make(chan struct{}, 1), lease: l, value: value}
+	s = &Seat{engine: e, key: key, stop: stop, edited: make(chan struct{}, 1), lease: l, value: value}
 	s.show(l, members)
 	s.running.Go(func() { s.fail(s.follow(life, l)) })
 	s.running.Go(func() { s.fail(s.publish(life)) })

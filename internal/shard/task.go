@@ -61,9 +61,14 @@ func (w *worker) update(change func()) {
 func (w *worker) hold(ctx context.Context, t *task) error {
 	r := w.request
 	r.Key = Key(r.Key, t.shard)
-	l, err := w.engine.Acquire(ctx, r)
-	if err != nil {
+	var l *engine.Lease
+	var err error
+	if w.engine.Guard(func() { l, err = w.engine.Acquire(ctx, r) }); err != nil {
 		return err
+	}
+	if l == nil { // a hook panicked, and steer asks for the shard again
+		tasks.Sleep(ctx, firstPause)
+		return nil
 	}
 	w.update(func() {
 		if !t.stopped {

@@ -37,12 +37,12 @@ type worker struct {
 // with the caller's key.
 func Run(ctx context.Context, e *engine.Engine, r engine.Request, n int, delay time.Duration, work Work) error {
 	w := &worker{engine: e, request: r, work: work, changed: make(chan struct{}, 1), planner: planner{n: n, delay: delay}, tasks: make(map[int]*task)}
-	if err := w.join(ctx); err != nil {
+	working, fail, done := engine.Enclose(ctx)
+	defer done()
+	w.fail = fail
+	if err := w.join(working); err != nil {
 		return err
 	}
-	working, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	w.fail = fail
 	last := w.steer(working)
 
 	// If the work is slow to stop, this lets the others take each shard as it is released.
