@@ -74,8 +74,12 @@ func (p *planner) rivalCount() int {
 	return 0
 }
 
-// share returns the shards that the worker should have.
-func (p *planner) share() (mine set) {
+// share returns the shards that the worker should have, given that it holds these.
+//
+// The cards lag behind the leases, so what the worker holds overrides them. It then gives
+// up only a surplus. Otherwise two workers could swap two shards for ever, each following
+// the cards from before the last swap.
+func (p *planner) share(holds set) (mine set) {
 	self := slices.IndexFunc(p.workers, func(w peer) bool { return w.Token == p.self })
 	if self < 0 || p.rivalCount() != 0 {
 		return nil
@@ -89,7 +93,12 @@ func (p *planner) share() (mine set) {
 			}
 		}
 	}
-	for i, w := range assign(p.n, p.workers, reservations) {
+	workers := slices.Clone(p.workers)
+	for w := range workers {
+		workers[w].Holds = workers[w].Holds.without(holds)
+	}
+	workers[self].Holds = holds
+	for i, w := range assign(p.n, workers, reservations) {
 		if w == self {
 			mine.add(i)
 		}

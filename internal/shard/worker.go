@@ -88,10 +88,11 @@ func (w *worker) steer(ctx context.Context) (published card) {
 		if next := w.planner.expire(time.Now()); !next.IsZero() {
 			lapsed = time.After(time.Until(next))
 		}
-		share := w.planner.share()
+		share := w.planner.share(w.holds())
 		w.reportRival()
 		for again := true; again; {
-			holds := w.reconcile(ctx, share, view.Current())
+			w.reconcile(ctx, share, view.Current())
+			holds := w.holds()
 			if ctx.Err() != nil { // the tasks are ending, and the card should show what the worker had
 				break
 			}
@@ -119,16 +120,24 @@ func (w *worker) reportRival() {
 	w.rival = rival
 }
 
-// reconcile starts a task for each shard of share, stops the other tasks, and returns the
-// shards that are held. A worker that is not in the group has no share to go by. It keeps what
-// it holds, and waits for nothing.
-func (w *worker) reconcile(ctx context.Context, share set, seated bool) (holds set) {
+// holds returns the shards whose leases the worker has.
+func (w *worker) holds() (shards set) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, t := range w.tasks {
+		if t.lease != nil {
+			shards.add(i)
+		}
+	}
+	return shards
+}
+
+// reconcile starts a task for each shard of share, and stops the other tasks. A worker that
+// is not in the group has no share to go by. It keeps what it holds, and waits for nothing.
+func (w *worker) reconcile(ctx context.Context, share set, seated bool) {
 	w.mu.Lock()
 	var unwanted []*task
 	for i, t := range w.tasks {
-		if t.lease != nil {
-			holds.add(i)
-		}
 		if !t.stopped && (seated && !share.has(i) || !seated && t.lease == nil) {
 			t.stopped, unwanted = true, append(unwanted, t)
 		}
@@ -146,5 +155,4 @@ func (w *worker) reconcile(ctx context.Context, share set, seated bool) (holds s
 	for _, i := range wanted {
 		w.start(ctx, i)
 	}
-	return holds
 }
