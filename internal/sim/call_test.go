@@ -19,6 +19,7 @@ const (
 	tries               // for the store, but never for a holder
 	asks                // for the store, and is never busy
 	blocks              // with no context, as Lock does
+	serves              // until it is stopped, and holds any number of leases meanwhile
 )
 
 // A method describes a call to be made.
@@ -32,6 +33,9 @@ type method struct {
 	repeats       bool  // it acquires again after a loss
 	endless       bool  // it ends only with its context
 	mayBeInvalid  bool
+	valued        bool // its lease has a value
+	priority      int  // of a candidate, from 1; 0 if it has none
+	movable       bool // its lease is a shard's, and so may be preempted
 }
 
 func (m method) as(name string, s style) method {
@@ -51,6 +55,7 @@ type call struct {
 	*client
 	actor       string
 	maxWait     time.Duration // never, if it has none
+	maxHold     time.Duration // the same
 	ctxEnds     time.Duration
 	cancellable bool // its context has a Done channel
 
@@ -97,10 +102,17 @@ type args struct {
 // callKey is the context key of a value that each call's context has.
 type callKey struct{}
 
+func (a *actor) newCall(m method) *call {
+	return &call{
+		method: m, client: a.client, actor: a.name, began: a.w.now(),
+		maxWait: never, maxHold: never, ctxEnds: never, waited: never, ended: never, over: never, succeeded: never,
+	}
+}
+
 // call runs f with a random context and options, and records the result.
 func (a *actor) call(m method, f func(args) error) *call {
 	w, d := a.w, a.dice
-	c := &call{method: m, client: a.client, actor: a.name, maxWait: never, ctxEnds: never, began: w.now(), waited: never, ended: never, over: never, succeeded: never}
+	c := a.newCall(m)
 	in := args{record: c, key: disposable(c, c.key()), ctx: context.WithValue(background, callKey{}, w.disposableValue(c))}
 	patience := func() time.Duration { return d.upTo(pick(d, 5*ms, 100*ms, 500*ms, 3*time.Second, w.ttl)) }
 	if w.crowd {
@@ -132,9 +144,14 @@ func (a *actor) call(m method, f func(args) error) *call {
 		c.maxWait = pick(d, 0, patience(), patience(), patience())
 		in.opts = append(in.opts, dsync.WithMaxWait(c.maxWait))
 	}
+	if m.weight > 0 && m.style != blocks && !m.rated && (m.steps == 0 || m.valued || len(m.keys) > 1) && d.oneIn(4) {
+		c.maxHold = ms + d.upTo(pick(d, 3*ms, 60*ms, w.ttl/2))
+		in.opts = append(in.opts, dsync.WithMaxHold(c.maxHold))
+	}
 
 	w.locked(func() { w.calls, a.calls = append(w.calls, c), append(a.calls, c) })
-	a.note(c.key(), "%s calls %s, weight %d of %d, context ends %v, max wait %v", a.name, m.name, m.weight, m.limit, optional(c.ctxEnds), optional(c.maxWait))
+	a.note(c.key(), "%s calls %s, weight %d of %d, context ends %v, max wait %v, max hold %v, priority %d",
+		a.name, m.name, m.weight, m.limit, optional(c.ctxEnds), optional(c.maxWait), optional(c.maxHold), m.priority)
 	c.result.of(func() error { return f(in) })
 	w.locked(func() {
 		c.ended, c.over = w.now(), w.now()
@@ -160,7 +177,7 @@ var errWork = errors.New("the work failed")
 
 var knownErrors = []error{
 	dsync.ErrBusy, dsync.ErrLost, dsync.ErrReleased, dsync.ErrClosed, dsync.ErrNoLeader, dsync.ErrUnavailable,
-	dsync.ErrInvalid, dsync.ErrStaleToken, context.Canceled, context.DeadlineExceeded, errWork,
+	dsync.ErrInvalid, dsync.ErrStaleToken, errors.ErrUnsupported, context.Canceled, context.DeadlineExceeded, errWork,
 }
 
 // An outcome is how a function ended. It keeps only a copy of an error's text.

@@ -18,6 +18,7 @@ type client struct {
 	*dsync.Client
 	w      *world
 	name   string
+	owner  string // its name, unless it shares another client's
 	dice   *dice
 	link   *link
 	rough  bool          // its hooks, logger and contexts misbehave, so its calls can take any time
@@ -28,6 +29,7 @@ type client struct {
 	closed    time.Duration // when Shutdown first returned
 	graceEnds time.Duration // when the context of a Shutdown first ends
 	calls     []*call
+	logged    []string              // the messages of its log
 	leases    map[*dsync.Lease]bool // those that its actors hold
 }
 
@@ -35,10 +37,10 @@ func newClient(w *world) *client {
 	d := w.dice.fork()
 	c := &client{
 		w: w, name: fmt.Sprint("c", len(w.clients)), dice: d, leases: make(map[*dsync.Lease]bool),
-		rough: !w.crowd && !w.traffic.calm() && d.oneIn(5), stopAt: never, closing: never, closed: never, graceEnds: never,
+		rough: !w.crowd && !w.large && !w.traffic.calm() && d.oneIn(5), stopAt: never, closing: never, closed: never, graceEnds: never,
 	}
-	c.link = newLink(c)
-	if d.oneIn(5) {
+	c.owner, c.link = c.name, newLink(c)
+	if d.oneIn(5) && !w.large {
 		c.stopAt = w.length/4 + d.upTo(w.length*3/4)
 		if d.oneIn(2) && !w.traffic.calm() {
 			c.link.faults = append(c.link.faults, fault{span{c.stopAt, never}, silent})
@@ -55,8 +57,8 @@ func (c *client) describe() string {
 
 func (c *client) open() {
 	opts := []dsync.ClientOption{
-		dsync.WithNamespace(namespace), dsync.WithOwner(c.name), dsync.WithTTL(c.w.askedTTL),
-		dsync.WithHandoff(c.w.handoff), dsync.WithLogger(zap.NewNop()),
+		dsync.WithNamespace(namespace), dsync.WithOwner(c.owner), dsync.WithTTL(c.w.askedTTL),
+		dsync.WithHandoff(c.w.handoff), dsync.WithLogger(zap.New(clientLog{zap.ErrorLevel, c})),
 	}
 	if c.rough {
 		opts = append(opts, c.roughOptions()...)
@@ -79,15 +81,23 @@ func (c *client) live(actors int, operations []func(*actor)) {
 		a := &actor{client: c, name: fmt.Sprintf("%s.%d", c, i), dice: c.dice.fork()}
 		running.Go(func() { a.act(operations) })
 	}
-	if c.stopAt != never {
-		c.w.sleepUntil(c.stopAt)
-		grace := pick(c.dice, 0, 100*ms, time.Second, 2*c.w.ttl)
-		if c.dice.oneIn(3) {
-			running.Go(func() { c.shutdown(time.Second) })
-		}
-		c.shutdown(grace)
-	}
+	c.stopAsPlanned()
 	running.Wait()
+}
+
+// stopAsPlanned shuts the client down at stopAt, if it has one.
+func (c *client) stopAsPlanned() {
+	if c.stopAt == never {
+		return
+	}
+	c.w.sleepUntil(c.stopAt)
+	grace := pick(c.dice, 0, 100*ms, time.Second, 2*c.w.ttl)
+	var second sync.WaitGroup
+	if c.dice.oneIn(3) {
+		second.Go(func() { c.shutdown(time.Second) })
+	}
+	c.shutdown(grace)
+	second.Wait()
 }
 
 // An actor is one goroutine of a client.

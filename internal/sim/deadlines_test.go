@@ -76,10 +76,32 @@ func (s *deadlineSession) Enqueue(ctx context.Context, c backend.Claim) (int64, 
 	return s.claims[c.ID].Enqueue(ctx, c)
 }
 
-func (s *deadlineSession) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+// own returns a claim's session, or nil.
+func (s *deadlineSession) own(id uint64) backend.Session {
 	s.mu.Lock()
-	own := s.claims[c.ID]
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	return s.claims[id]
+}
+
+func (s *deadlineSession) Stamp(ctx context.Context, r backend.Ref) (string, error) {
+	own, ok := s.own(r.ID).(backend.Editor)
+	if !ok {
+		return "", backend.ErrGone
+	}
+	stamp, err := own.Stamp(ctx, r)
+	return stamp, goneIfExpired(err)
+}
+
+func (s *deadlineSession) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
+	own, ok := s.own(c.ID).(backend.Editor)
+	if !ok {
+		return backend.ErrGone
+	}
+	return goneIfExpired(own.SetValue(ctx, c, stamp))
+}
+
+func (s *deadlineSession) Wait(ctx context.Context, c backend.Claim) (int64, error) {
+	own := s.own(c.ID)
 	if own == nil {
 		return 0, backend.ErrGone
 	}

@@ -44,7 +44,7 @@ func (a *actor) doAll(m method, f func(args, func(context.Context, map[string]*d
 }
 
 // A taskEnd is how a task ended.
-type taskEnd struct{ failed, panicked, lost bool }
+type taskEnd struct{ failed, panicked, lost, preempted bool }
 
 func (a *actor) runTask(ctx context.Context, c *call, leases map[string]*dsync.Lease, end *taskEnd) error {
 	p := doAndRun
@@ -58,6 +58,7 @@ func (a *actor) runTask(ctx context.Context, c *call, leases map[string]*dsync.L
 	if ctx.Value(callKey{}) == nil || a.rough && ctx.Value(hookKey{}) == nil {
 		c.fail(p, a.w.now(), "gave its work a context without the caller's or the hook's values")
 	}
+	a.edit(held[0], leases[c.key()])
 	a.work(ctx)
 
 	*end = taskEnd{failed: a.dice.oneIn(4), panicked: a.dice.oneIn(20)}
@@ -70,6 +71,7 @@ func (a *actor) runTask(ctx context.Context, c *call, leases map[string]*dsync.L
 	}
 	for _, h := range held {
 		end.lost = end.lost || errors.Is(leases[h.key].Err(), dsync.ErrLost)
+		end.preempted = errors.Is(leases[h.key].Err(), dsync.ErrPreempted)
 		h.letGo(leases[h.key])
 	}
 	c.w.locked(func() {
@@ -88,13 +90,13 @@ func (a *actor) runTask(ctx context.Context, c *call, leases map[string]*dsync.L
 
 func (c *call) checkTaskResult(end taskEnd) {
 	r, wrong := c.result, ""
-	safe := len(filter(c.holdings, func(h *holding) bool { return !h.safeUntil(c.ended) })) == 0
+	safe := len(filter(c.holdings, func(h *holding) bool { return !h.safeUntil(c.ended) || h.preempted != never })) == 0
 	switch {
 	case end.panicked && !r.panicked:
 		wrong = "its work panicked"
 	case r.panicked:
 	case c.repeats && (end.lost || !safe):
-		if end.lost && (r.ok() || r.is(errWork)) {
+		if (end.lost || end.preempted) && (r.ok() || r.is(errWork)) {
 			wrong = "it should have campaigned again"
 		}
 	case end.failed != r.is(errWork):

@@ -1,18 +1,21 @@
 package sim
 
 import (
-	"errors"
-	"time"
+	"iter"
+	"slices"
 
 	"github.com/dsync-go/dsync"
 )
 
 const electionKey = "election"
 
-func elections(*world) func(*actor) {
+func elections(w *world) func(*actor) {
+	priorities := pick(w.dice, []int{0}, []int{0, 1, 2, 2, 3}, []int{1, 2, 2, 3})
 	return func(a *actor) {
-		election := func(in args) *dsync.Election { return dsync.NewElection(a.Client, in.key, in.opts...) }
-		m := exclusive("Election.Campaign", waits, electionKey)
+		m := candidacy("Election.Campaign", waits, pick(a.dice, priorities...))
+		election := func(in args) *dsync.Election {
+			return dsync.NewElection(a.Client, in.key, append(in.opts, m.rank()...)...)
+		}
 		switch a.dice.below(6) {
 		case 0, 1:
 			a.acquire(m, func(in args) (*dsync.Lease, error) { return election(in).Campaign(in.ctx, a.name) })
@@ -26,77 +29,57 @@ func elections(*world) func(*actor) {
 				return err
 			})
 			if c.result.ok() || c.result.is(dsync.ErrNoLeader) {
-				a.w.afterwards(func() { c.checkLeader(leader, c.began, c.ended) })
+				w.afterwards(func() { c.checkMembers(observing, listOf(leader), c.began, c.ended) })
 			}
 		default:
-			observe(a)
+			a.observe(observing, "Election.Observe", electionKey, func(in args) iter.Seq2[[]dsync.Member, error] {
+				return func(yield func([]dsync.Member, error) bool) {
+					election(in).Observe(in.ctx)(func(l dsync.Leader, err error) bool { return yield(listOf(l), err) })
+				}
+			})
 		}
 	}
 }
 
-// checkLeader checks that whoever led for all that time is the one that c saw.
-func (c *call) checkLeader(seen dsync.Leader, from, to time.Duration) {
-	for _, h := range c.w.heldThroughout(electionKey, from, to) {
-		if want := (dsync.Leader{Value: h.actor, Owner: h.client.name, Token: h.token}); seen != want {
-			c.fail(observing, to, "saw %+v, while %+v led", seen, want)
-		}
-	}
-}
-
-// A sighting is one thing that Observe yielded.
-type sighting struct {
-	at     time.Duration
-	leader dsync.Leader
-	blind  bool
-}
-
-func observe(a *actor) {
-	w := a.w
-	var seen []sighting
-	c := a.call(method{name: "Election.Observe", keys: []string{electionKey}, endless: true}, func(in args) error {
-		for leader, err := range dsync.NewElection(a.Client, in.key).Observe(in.ctx) {
-			if err != nil && !errors.Is(err, dsync.ErrUnavailable) {
-				return err
-			}
-			a.note(electionKey, "%s observes %+v, blind %t", a.name, leader, err != nil)
-			seen = append(seen, sighting{w.now(), leader, err != nil})
-		}
+// listOf returns a leader as a group of one, and a vacancy as an empty group.
+func listOf(l dsync.Leader) []dsync.Member {
+	if l == (dsync.Leader{}) {
 		return nil
-	})
-	if !a.rough {
-		w.afterwards(func() { c.checkSightings(seen) })
 	}
+	return []dsync.Member{dsync.Member(l)}
 }
 
-func (c *call) checkSightings(seen []sighting) {
-	if c.ended < min(c.ctxEnds, c.closing) {
-		c.fail(observing, c.ended, "ended early")
+// candidacy describes a method that campaigns.
+func candidacy(name string, s style, priority int) method {
+	m := exclusive(name, s, electionKey)
+	if m.valued, m.priority = true, priority; priority > 0 {
+		m.steps = 3 // it joins the candidates, and reads them before and after its grant
 	}
-	var newest dsync.Token
-	for i, s := range seen {
-		switch {
-		case s.blind && c.link.healthy(s.at-answerLimit, s.at):
-			c.fail(observing, s.at, "yielded ErrUnavailable from a healthy store")
-		case i > 0 && !s.blind && !seen[i-1].blind && s.leader == seen[i-1].leader:
-			c.fail(observing, s.at, "yielded %+v twice", s.leader)
-		case s.leader.Token != 0 && s.leader.Token < newest:
-			c.fail(observing, s.at, "went back to %+v", s.leader)
-		}
-		newest = max(newest, s.leader.Token)
-	}
+	return m
+}
 
-	// By its end, an observer knows of anything that has been so for a while.
-	last := sighting{at: never}
-	if len(seen) > 0 {
-		last = seen[len(seen)-1]
+// rank returns the options for the method's priority, so that dsync sees -1, 0 and 1 too.
+func (m method) rank() []dsync.Option {
+	if m.priority == 0 {
+		return nil
 	}
-	if from := c.ended - time.Second - 3*c.link.rtt; from > c.began && c.link.healthy(from, c.ended) {
-		if last.at == never || last.blind {
-			c.fail(observing, c.ended, "has not yielded the current state")
+	return []dsync.Option{dsync.WithPriority(m.priority - 2)}
+}
+
+// checkPreemption checks that a leader was preempted only for a higher priority.
+func (h *holding) checkPreemption() {
+	at := h.preempted
+	if at == never || h.movable {
+		return
+	}
+	if h.priority == 0 || !slices.ContainsFunc(h.w.calls, func(rival *call) bool {
+		// A rival is still listed, or thought to be, for a while after it has gone.
+		lingers := answerLimit
+		if from := min(rival.over, at) - h.w.ttl; !rival.link.healthy(from, at) || !h.link.healthy(from, at) || rival.closing <= at || rival.rough {
+			lingers = longestHang + 3*h.w.askedTTL
 		}
-		c.checkLeader(last.leader, from, c.ended)
-	}
-	if from := c.ended - 2*answerLimit; from > c.began && c.link.down(from, c.ended) && !last.blind {
-		c.fail(observing, c.ended, "did not report that the store was down")
+		return rival.priority > h.priority && rival.began <= at && at <= rival.over+lingers
+	}) {
+		h.fail(ranking, at, "was preempted, though nobody outranked its priority %d", h.priority)
 	}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -32,7 +33,7 @@ func (c *call) checkError() {
 		if c.began > c.closed && c.style != blocks && !c.endless {
 			c.fail(shuttingDown, c.ended, "succeeded on a closed client")
 		}
-	case len(r.matches) == 0, r.is(dsync.ErrReleased), r.is(dsync.ErrInvalid) && !c.mayBeInvalid:
+	case len(r.matches) == 0, r.is(dsync.ErrReleased), r.is(errors.ErrUnsupported), r.is(dsync.ErrInvalid) && !c.mayBeInvalid:
 		lie = "it has no reason to"
 	case (r.is(context.Canceled) || r.is(context.DeadlineExceeded)) && c.ctxEnds > c.ended:
 		lie = "its context had not ended"

@@ -11,6 +11,7 @@ func (w *world) checkLeases() {
 	byKey := make(map[string][]*holding)
 	for _, h := range w.holdings {
 		h.checkLoss()
+		h.checkPreemption()
 		h.checkToken(byKey[h.key])
 		h.checkExclusion(byKey[h.key])
 		byKey[h.key] = append(byKey[h.key], h)
@@ -32,7 +33,7 @@ func (h *holding) evicted() time.Duration {
 // safeUntil reports whether nothing can have taken the lease away by then. After
 // Shutdown has returned, the last renewal still lasts for a while.
 func (h *holding) safeUntil(t time.Duration) bool {
-	return h.evicted() > t && h.link.steady(h.began, t) && (t <= h.closed || t < h.closed+h.w.ttl/3 && h.link.healthy(h.began-h.w.ttl, t))
+	return h.evicted() > t && t < h.holdEnds() && h.link.steady(h.began, t) && (t <= h.closed || t < h.closed+h.w.ttl/3 && h.link.healthy(h.began-h.w.ttl, t))
 }
 
 // reliedOn reports whether the holder could count on the lease at that time, or
@@ -41,7 +42,7 @@ func (h *holding) reliedOn(t, lead time.Duration) bool {
 	switch {
 	case !h.valid || h.evicted() <= t:
 		return false
-	case h.token == 0, h.lost == never && h.closing <= t: // it cannot be told of a loss
+	case h.token == 0, h.lost == never && min(h.closing, h.preempted) <= t: // it cannot be told of a loss
 		return h.safeUntil(t)
 	}
 	return t < h.lost+lead
@@ -100,7 +101,7 @@ func (h *holding) checkToken(earlier []*holding) {
 // checkLoss checks that a lease was lost only with reason, and in time if it was evicted.
 func (h *holding) checkLoss() {
 	evicted := h.evicted()
-	if h.lost != never && evicted > h.lost && h.link.steady(h.granted-h.slowness(), h.lost) && h.lost < h.closed {
+	if h.lost != never && evicted > h.lost && h.lost < h.holdEnds() && h.link.steady(h.granted-h.slowness(), h.lost) && h.lost < h.closed {
 		h.fail(ridesOut, h.lost, "was lost, though no outage lasted a third of the TTL")
 	}
 	due := max(evicted, h.granted) + h.w.ttl/2 + h.link.rtt

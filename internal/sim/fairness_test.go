@@ -26,7 +26,7 @@ func (w *world) checkFairness() {
 	for _, h := range filter(w.holdings, func(h *holding) bool { return h.token != 0 && h.plain() }) {
 		first, seen := firstGrant[seqOf(h.token)]
 		switch {
-		case handedOn(h.token) && (w.handoff == 0 || h.key == electionKey):
+		case handedOn(h.token) && (w.handoff == 0 || h.valued):
 			h.fail(fair, h.granted, "was handed on where hand-off is not allowed")
 		case !seen:
 			firstGrant[seqOf(h.token)] = h.granted

@@ -38,7 +38,7 @@ func (f fault) String() string {
 // or faults of any length.
 func (l *link) planFaults() {
 	w, d := l.w, l.dice
-	if w.crowd || w.traffic.calm() || d.oneIn(3) {
+	if w.crowd || w.large || w.traffic.calm() || d.oneIn(3) {
 		return
 	}
 	l.onlyBlips = w.ttl >= 5*time.Second && d.oneIn(2)
@@ -56,6 +56,8 @@ func (l *link) planFaults() {
 
 // faultNow returns the present fault. The crash is last, and overrides others.
 func (l *link) faultNow() fault {
+	l.w.mu.Lock()
+	defer l.w.mu.Unlock()
 	now := l.w.now()
 	for _, f := range slices.Backward(l.faults) {
 		if f.from <= now && now < f.to {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,12 +23,20 @@ func (c *client) note(key, format string, args ...any) {
 	c.w.locked(func() { c.w.events = append(c.w.events, event{c.w.now(), c, key, format, args}) })
 }
 
+// shortKey leaves out the start of a key that dsync has derived, which ends with a hash.
+func shortKey(key string) string {
+	if strings.HasPrefix(key, "dsync.") {
+		return path.Base(key)
+	}
+	return key
+}
+
 // history formats the last n events that keep accepts.
 func (w *world) history(keep func(event) bool, n int) string {
 	var lines []string
 	for _, e := range slices.Backward(w.events) {
 		if len(lines) < n && keep(e) {
-			lines = append(lines, fmt.Sprintf("%12.6fs  %-4s %-12.24q %s", e.at.Seconds(), e.client, e.key, fmt.Sprintf(e.format, e.args...)))
+			lines = append(lines, fmt.Sprintf("%12.6fs  %-4s %-12.24q %s", e.at.Seconds(), e.client, shortKey(e.key), fmt.Sprintf(e.format, e.args...)))
 		}
 	}
 	slices.Reverse(lines)

@@ -17,16 +17,17 @@ type holding struct {
 	token dsync.Token // 0 for the sync methods, which show no lease
 	valid bool        // it had not ended when the caller got it
 
-	granted  time.Duration
-	ended    time.Duration // when its context did
-	lost     time.Duration // the same, if the cause was ErrLost
-	released time.Duration // when the caller let go of it
+	granted   time.Duration
+	ended     time.Duration // when its context did
+	lost      time.Duration // the same, if the cause was ErrLost
+	preempted time.Duration // the same, if it was ErrPreempted
+	released  time.Duration // when the caller let go of it
 
 	grantStep, releaseStep int
 }
 
 func (h *holding) String() string {
-	return fmt.Sprintf("%s's lease %d.%d on %q", h.actor, seqOf(h.token), h.token&255, h.key)
+	return fmt.Sprintf("%s's lease %d.%d on %q", h.actor, seqOf(h.token), h.token&255, shortKey(h.key))
 }
 
 func (h *holding) fail(p promise, at time.Duration, format string, args ...any) {
@@ -36,7 +37,7 @@ func (h *holding) fail(p promise, at time.Duration, format string, args ...any) 
 // hold records that the call has got key. l is nil for the sync methods.
 func (c *call) hold(key string, l *dsync.Lease) *holding {
 	w := c.w
-	h := &holding{call: c, key: key, valid: true, ended: never, lost: never, released: never, releaseStep: math.MaxInt}
+	h := &holding{call: c, key: key, valid: true, ended: never, lost: never, preempted: never, released: never, releaseStep: math.MaxInt}
 	var ctx context.Context
 	if l != nil {
 		ctx = l.Context()
@@ -52,6 +53,9 @@ func (c *call) hold(key string, l *dsync.Lease) *holding {
 		}
 	})
 	c.note(key, "%s is granted", h)
+	if c.maxHold != never {
+		h.watchHold()
+	}
 	if l != nil {
 		if l.Key() != key || c.style != blocks && ctx.Value(callKey{}) == nil {
 			h.fail(contexts, h.granted, "has key %q, or lacks the values of the caller's context", l.Key())
@@ -68,7 +72,10 @@ func (h *holding) contextEnded(cause error) {
 		if h.ended = now; lost {
 			h.lost = now
 		}
-		expected = lost || errors.Is(cause, dsync.ErrReleased) && h.released <= now || errors.Is(cause, dsync.ErrClosed) && h.closing <= now
+		if errors.Is(cause, dsync.ErrPreempted) {
+			h.preempted = now
+		}
+		expected = lost || h.preempted == now || errors.Is(cause, dsync.ErrReleased) && h.released <= now || errors.Is(cause, dsync.ErrClosed) && h.closing <= now
 	})
 	if !errors.Is(cause, dsync.ErrReleased) {
 		h.note(h.key, "%s ends: %s", h, cause.Error())
@@ -109,8 +116,10 @@ func (a *actor) acquire(m method, f func(args) (*dsync.Lease, error)) *call {
 		return err
 	})
 	if len(c.holdings) > 0 {
+		a.edit(c.holdings[0], l)
 		a.work(l.Context())
 		a.release(c.holdings[0], l)
+		a.editReleased(c.holdings[0], l)
 	}
 	return c
 }

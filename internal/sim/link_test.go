@@ -19,7 +19,7 @@ type link struct {
 	dice      *dice
 	rtt       time.Duration
 	skew      time.Duration // of the client's clock
-	faults    []fault
+	faults    []fault       // a crash may be added under the world's mutex
 	onlyBlips bool
 	instant   atomic.Bool // set at the end, so that nothing is in flight when goroutines are counted
 
@@ -27,6 +27,7 @@ type link struct {
 	failures       []span                     // from sending to giving up, for each request that a fault hit
 	delays         []span                     // when requests landed late, or queued at the store
 	enqueueAnswers map[string][]time.Duration // by key, when the client heard one
+	requests       map[string]int             // by kind; nil unless they are being counted
 	unanswered     time.Duration              // when the first renewal since the last answer was sent, or never
 }
 
@@ -34,7 +35,7 @@ func newLink(c *client) *link {
 	d := c.dice.fork()
 	l := &link{w: c.w, client: c, dice: d, unanswered: never, skew: pick(d, 0, c.w.skew), enqueueAnswers: make(map[string][]time.Duration)}
 	l.rtt = pick(d, 0, 200*time.Microsecond, 2*ms, 40*ms, d.upTo(300*ms), 300*ms)
-	if c.w.crowd {
+	if c.w.crowd || c.w.large {
 		l.rtt = 40 * ms
 	}
 	l.planFaults()
@@ -71,6 +72,7 @@ func send[T any](ctx context.Context, l *link, key, what string, serve func() (T
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
+	l.count(what)
 	w, sent, kind := l.w, l.w.now(), l.faultNow().kind
 	if kind == lossy {
 		kind = pick(l.dice, none, none, none, none, silent, deaf, late, refused)
@@ -106,6 +108,14 @@ func send[T any](ctx context.Context, l *link, key, what string, serve func() (T
 	return result, err
 }
 
+func (l *link) count(what string) {
+	l.w.locked(func() {
+		if l.requests != nil {
+			l.requests[what]++
+		}
+	})
+}
+
 func (l *link) answered() { l.w.locked(func() { l.unanswered = never }) }
 
 // failRequest returns an error, at once or after hanging.
@@ -126,6 +136,7 @@ func (l *link) failRequest(ctx context.Context, sent time.Duration, key, what st
 // stream carries one message of a Wait or Watch. These have no time limit, so a
 // fault does not swallow the message: it breaks the connection.
 func (l *link) stream(ctx context.Context, key, what string) error {
+	l.count(what)
 	began := l.w.now()
 	if !sleep(ctx, l.oneWay()) {
 		return ctx.Err()

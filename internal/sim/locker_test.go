@@ -26,7 +26,8 @@ func lockers(w *world) func(*actor) {
 		var k *sharedLock
 		w.locked(func() {
 			if locks[a.client] == nil {
-				locks[a.client] = &sharedLock{writeLocker: pick[writeLocker](a.dice, dsync.NewMutex(a.Client, key), dsync.NewRWMutex(a.Client, key))}
+				ignored := dsync.WithMaxHold(pick(a.dice, 0, ms))
+				locks[a.client] = &sharedLock{writeLocker: pick[writeLocker](a.dice, dsync.NewMutex(a.Client, key, ignored), dsync.NewRWMutex(a.Client, key, ignored))}
 			}
 			k = locks[a.client]
 		})

@@ -54,7 +54,7 @@ func (c *client) misbehave(where string, n int64) {
 
 func (c *client) roughOptions() []dsync.ClientOption {
 	return []dsync.ClientOption{
-		dsync.WithLogger(zap.New(roughLog{zapcore.DebugLevel, c})),
+		dsync.WithLogger(zap.New(clientLog{zapcore.DebugLevel, c})),
 		dsync.WithOnLost(func(*dsync.Lease, error) {
 			// A panic in OnLost ends the process on purpose, so it must not get out.
 			new(outcome).of(func() error { c.misbehave("OnLost", 2); return nil })
@@ -76,20 +76,25 @@ func (c *client) roughOptions() []dsync.ClientOption {
 // hookKey marks the contexts that the Hold hook returns.
 type hookKey struct{}
 
-type roughLog struct {
+// A clientLog keeps the messages, and misbehaves if its client is rough.
+type clientLog struct {
 	zapcore.LevelEnabler
 	client *client
 }
 
-func (l roughLog) With([]zapcore.Field) zapcore.Core { return l }
-func (l roughLog) Sync() error                       { return nil }
+func (l clientLog) With([]zapcore.Field) zapcore.Core { return l }
+func (l clientLog) Sync() error                       { return nil }
 
-func (l roughLog) Check(e zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+func (l clientLog) Check(e zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
 	return checked.AddCore(e, l)
 }
 
-func (l roughLog) Write(zapcore.Entry, []zapcore.Field) error {
-	l.client.misbehave("the logger", 3)
+func (l clientLog) Write(e zapcore.Entry, _ []zapcore.Field) error {
+	c := l.client
+	c.w.locked(func() { c.logged = append(c.logged, e.Message) })
+	if c.rough {
+		c.misbehave("the logger", 3)
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -17,15 +18,14 @@ func (w *world) auditClaims() (stop func()) {
 			now := w.now()
 			keys, _ := w.server.admin.Keys(ctx, "") // it cannot fail
 			for _, key := range keys {
-				owners := make(map[string]int)
-				for _, e := range w.server.queue(key) {
-					owners[e.Owner]++
-				}
+				queue := w.server.queue(key)
 				w.afterwards(func() {
-					for _, c := range w.clients {
-						if owners[c.name] > 0 {
-							c.checkClaims(key, owners[c.name], now)
-						}
+					counts := make(map[*client]int)
+					for _, e := range queue {
+						counts[w.server.claims[e.Seq].session.client]++
+					}
+					for c, n := range counts {
+						c.checkClaims(key, n, now)
 					}
 				})
 			}
@@ -50,10 +50,15 @@ func (c *client) checkClaims(key string, n int, at time.Duration) {
 	if at >= c.closed || !c.link.reachable(since, at) {
 		return
 	}
-	// A key that no call names is one that dsync made for a rate.
+	// A key that no call names is one that dsync made for itself.
 	derived := !slices.ContainsFunc(w.calls, func(call *call) bool { return slices.Contains(call.keys, key) })
 	users := filter(c.calls, func(call *call) bool {
-		if derived {
+		switch {
+		case strings.HasPrefix(key, "dsync.priority/"):
+			return call.priority > 0 && call.began <= at && call.over >= since
+		case strings.HasPrefix(key, "dsync.shards/"):
+			return call.style == serves && call.began <= at && call.over >= since
+		case derived:
 			return call.rated && call.began <= at && call.over >= since-longestHang
 		}
 		return call.weight > 0 && call.began <= at && call.over >= since && slices.Contains(call.keys, key)

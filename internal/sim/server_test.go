@@ -37,8 +37,24 @@ type server struct {
 // A storedClaim is a claim that has reached the store.
 type storedClaim struct {
 	backend.Ref
-	session          *session
-	arrived, evicted time.Duration
+	session                   *session
+	arrived, evicted, removed time.Duration
+	values                    []storedValue // in order, starting with the one that it arrived with
+}
+
+type storedValue struct {
+	text  string
+	since time.Duration
+}
+
+// had reports whether the claim had that value at some moment in that time.
+func (c *storedClaim) had(value string, from, to time.Duration) bool {
+	for i, v := range c.values {
+		if v.text == value && v.since <= to && (i == len(c.values)-1 || c.values[i+1].since >= from) {
+			return true
+		}
+	}
+	return false
 }
 
 func newServer(w *world) *server {
@@ -78,12 +94,24 @@ func (s *server) queueTime(l *link) (wait time.Duration) {
 	return wait
 }
 
-func (s *server) enqueued(by *session, r backend.Ref) {
+func (s *server) enqueued(by *session, r backend.Ref, value string) {
 	s.w.locked(func() {
 		if s.claims[r.Seq] == nil {
-			s.claims[r.Seq] = &storedClaim{r, by, s.w.now(), never}
+			s.claims[r.Seq] = &storedClaim{r, by, s.w.now(), never, never, []storedValue{{value, s.w.now()}}}
 		}
 	})
+}
+
+func (s *server) removed(seq int64) {
+	s.w.locked(func() {
+		if claim := s.claims[seq]; claim != nil {
+			claim.removed = min(claim.removed, s.w.now())
+		}
+	})
+}
+
+func (s *server) edited(seq int64, value string) {
+	s.w.locked(func() { s.claims[seq].values = append(s.claims[seq].values, storedValue{value, s.w.now()}) })
 }
 
 func (s *server) evicted(seq int64) {

@@ -80,7 +80,7 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 		seq, granted, err := s.inner.Enqueue(background, c)
 		s.client.note(c.Key, "  store: Enqueue of claim %d: seq %d, granted %t, %v", c.ID, seq, granted, err)
 		if err == nil {
-			s.w.server.enqueued(s, backend.Ref{Key: c.Key, ID: c.ID, Seq: seq})
+			s.w.server.enqueued(s, backend.Ref{Key: c.Key, ID: c.ID, Seq: seq}, c.Value)
 		}
 		return answer{seq, granted}, err
 	})
@@ -112,6 +112,9 @@ func (s *session) Remove(ctx context.Context, r backend.Ref) error {
 	return s.exec(ctx, r.Key, "Remove", func() error {
 		err := s.inner.Remove(background, r)
 		s.client.note(r.Key, "  store: Remove of claim %d: %v", r.ID, err)
+		if err == nil {
+			s.w.server.removed(r.Seq)
+		}
 		return err
 	})
 }
@@ -123,6 +126,25 @@ func (s *session) Evict(ctx context.Context, key string, seq int64) error {
 		s.client.note(key, "  store: Evict of seq %d: %v", seq, err)
 		if err == nil {
 			s.w.server.evicted(seq)
+		}
+		return err
+	})
+}
+
+// Stamp implements [backend.Editor].
+func (s *session) Stamp(ctx context.Context, r backend.Ref) (string, error) {
+	r.Key = strings.Clone(r.Key)
+	return send(ctx, s.link, r.Key, "Stamp", func() (string, error) { return s.inner.(backend.Editor).Stamp(background, r) })
+}
+
+// SetValue implements [backend.Editor].
+func (s *session) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
+	c.Key = strings.Clone(c.Key)
+	return s.exec(ctx, c.Key, "SetValue", func() error {
+		err := s.inner.(backend.Editor).SetValue(background, c, stamp)
+		s.client.note(c.Key, "  store: SetValue of claim %d to %.200s: %v", c.ID, c.Value, err)
+		if err == nil {
+			s.w.server.edited(c.Seq, c.Value)
 		}
 		return err
 	})

@@ -14,7 +14,7 @@ type primitive func(*world) func(*actor)
 
 var primitives = []primitive{
 	mutexes, rwMutexes, semaphores, lockers, multiMutexes, elections, onces,
-	periodics, limiters, gates, evictions, inspections, freeKeys,
+	periodics, limiters, gates, evictions, inspections, freeKeys, groups,
 }
 
 const (
@@ -31,8 +31,10 @@ const (
 type plan struct {
 	seed      uint64
 	store     storeKind
-	hidden    bool // a wrapper hides the optional interfaces
-	crowd     bool // 100 clients offer more than the store can serve
+	hidden    bool      // a wrapper hides the optional interfaces
+	crowd     bool      // 100 clients offer more than the store can serve
+	fleet     fleetKind // if set, workers take the place of random operations
+	large     bool      // the fleet has 100 workers, 40 ms from the store
 	traffic   traffic
 	ttl       time.Duration // that the store grants
 	askedTTL  time.Duration // that clients ask for
@@ -44,8 +46,8 @@ type plan struct {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s",
-		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic)
+	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s, fleet %q",
+		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic, p.fleet)
 }
 
 // A world is one run of the simulation. Its times count from its start.
@@ -97,6 +99,15 @@ func newWorld(seed uint64) *world {
 	if p.crowd {
 		p.ttl, p.length = 5*time.Second, 1500*ms
 	}
+	switch seed % 16 {
+	case 1, 9:
+		p.fleet, p.hidden, p.large = sharded, false, seed%2000 == 41
+	case 5:
+		p.fleet = elected
+	}
+	if p.large {
+		p.ttl, p.length = 5*time.Second, time.Second
+	}
 	if p.askedTTL = p.ttl; d.oneIn(6) {
 		p.askedTTL = p.ttl * 3 / 2
 	}
@@ -133,19 +144,12 @@ func (w *world) afterwards(check func()) {
 func (w *world) run() {
 	w.start = time.Now()
 	w.server = newServer(w)
-	operations := w.chooseOperations()
-	clients, actors := 2+w.dice.below(4), 2+w.dice.below(4)
-	if w.crowd {
-		clients, actors = 100, 2
-	}
-	for range clients {
-		w.clients = append(w.clients, newClient(w))
-	}
-
 	leave := w.occupyOtherNamespace()
 	var working sync.WaitGroup
-	for _, c := range w.clients {
-		working.Go(func() { c.live(int(actors), operations) })
+	if w.fleet == noFleet {
+		w.startActors(&working)
+	} else {
+		working.Go(newFleet(w).live)
 	}
 	stopAudit := w.auditClaims()
 	finished := w.awaitProgress(&working)
@@ -169,6 +173,20 @@ func (w *world) run() {
 	}
 	for _, check := range w.checks {
 		check()
+	}
+}
+
+func (w *world) startActors(working *sync.WaitGroup) {
+	operations := w.chooseOperations()
+	clients, actors := 2+w.dice.below(4), 2+w.dice.below(4)
+	if w.crowd {
+		clients, actors = 100, 2
+	}
+	for range clients {
+		w.clients = append(w.clients, newClient(w))
+	}
+	for _, c := range w.clients {
+		working.Go(func() { c.live(int(actors), operations) })
 	}
 }
 
@@ -204,7 +222,11 @@ func (w *world) awaitProgress(working *sync.WaitGroup) bool {
 		close(done)
 	}()
 	w.sleepUntil(w.length)
-	for patience := time.Minute + 4*w.askedTTL; ; {
+	patience := time.Minute + 4*w.askedTTL
+	if w.fleet != noFleet { // its workers return only after several changes
+		patience *= 20
+	}
+	for {
 		before := w.returned.Load()
 		select {
 		case <-done:
