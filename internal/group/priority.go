@@ -130,7 +130,9 @@ func (c *candidate) standBy(ctx context.Context) error {
 // await waits until ok accepts the view, or for atMost if that is not 0. It fails as an
 // acquire does.
 func (c *candidate) await(ctx context.Context, ok func(View) bool, atMost time.Duration) error {
-	waiting, key := ctx, c.request.Key
+	waiting, _, done := engine.Enclose(ctx) // a timeout ends its context on another goroutine
+	defer done()
+	key := c.request.Key
 	if by := c.request.By; !by.IsZero() {
 		var cancel context.CancelFunc
 		waiting, cancel = context.WithDeadlineCause(waiting, by, engine.ErrBusy)
