@@ -19,6 +19,11 @@
 // bucket in bucket_test.go, and against what the store held at each moment. Their
 // known exceptions are counted, and the counts are printed at the end.
 //
+// Three seeds in sixteen run a fleet of workers that share shards or an election
+// with priorities; -fleets runs only those. The workers come and go on faulty links,
+// and must then settle. After that, one at a time joins, leaves, crashes or restarts,
+// and each move is counted. Seed 41 has 100 workers that are 40 ms from the store.
+//
 // A seed fixes the clients, the faults and each goroutine's choices. It cannot
 // fix Go's scheduler or the jitter of dsync's retries, so -seed runs the seed up
 // to 100 times and stops at the first failure. If a panic ends the process, the

@@ -204,8 +204,9 @@ func (f *fleet) change(step int) {
 			c.leaver.stop()
 		}
 		if f.delay > 0 && (kind == "restart" || kind == "crash and restart") {
-			time.Sleep(d.upTo(w.ttl + time.Second))
-			c.newcomer = f.join(c.leaver.owner)
+			// A newcomer that meets the leaver in the group is a separate worker, and no heir.
+			time.Sleep(wait + w.longestTrip() + d.upTo(2*time.Second))
+			c.newcomer, wait = f.join(c.leaver.owner), 0
 		} else {
 			wait += f.delay
 		}

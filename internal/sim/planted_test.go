@@ -3,6 +3,7 @@ package sim
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,7 +53,7 @@ var bugs = []bug{
 	{"Lock trusts its lease alone", syncMethods, "internal/engine/locker.go",
 		"return len(k.leases) > 0", "return false"},
 	{"Observe misses changes", observing, "internal/engine/observe.go",
-		"(!seen || current != last)", "(!seen || current != last && current == zero)"},
+		"(!seen || !same(current, last))", "(!seen || !same(current, last) && same(current, zero))"},
 	{"an evicted holder is not told", evicting, "internal/engine/renewal.go",
 		"case cl.expected:", "case cl.expected && cl.state != held:"},
 	{"a key may be too long", exactKeys, "target.go",
@@ -79,6 +80,44 @@ var bugs = []bug{
 		"case err == nil && !due:", "case err == nil && !due && false:"},
 	{"MultiMutex watches only its last lease", multiKeys, "internal/engine/multi.go",
 		"Bind(values, leases...)", "Bind(context.WithoutCancel(values), leases[len(leases)-1])"},
+	{"WithMaxHold skips a hand-off", holdLimit, "internal/engine/hold.go",
+		"if l.released || e.life", "if l.released || l.claim.handoffs > 0 || e.life"},
+	{"hung work keeps its key for too long", holdLimit, "internal/engine/hold.go",
+		"promisedLead(cl.session.longest)", "lossLead(cl.session.longest)"},
+	{"Lock obeys WithMaxHold", exclusion, "target.go",
+		"Key: t.key, Label: t.label}", "Key: t.key, Label: t.label, MaxHold: t.maxHold}"},
+	{"SetValue sends the old value", editing, "internal/engine/value.go",
+		"cl.Value = value", "_ = value"},
+	{"a late request undoes a later value", editing, "backend/memory/session.go",
+		"strconv.Itoa(c.edits) != stamp", "false"},
+	{"a group hides its oldest member", membership, "internal/group/group.go",
+		"queue[:backend.Granted(queue)]", "queue[min(1, len(queue)/3):backend.Granted(queue)]"},
+	{"a leader never yields", ranking, "internal/group/priority.go",
+		"c.lease.Preempt()", ""},
+	{"a leader yields to an equal", ranking, "internal/group/priority.go",
+		"return c.outranked(v.Members) })", "return c.outranked(v.Members) || len(v.Members) > 1 && v.Members[1].Value == v.Members[0].Value })"},
+	{"the lead passes through the standbys", ranking, "internal/group/priority.go",
+		"priority > c.priority", "priority > c.priority && c.leads"},
+	{"a preempted lease is lost", ridesOut, "internal/engine/lease.go",
+		"l.end(KeyError(ErrPreempted, l.key, nil))", "l.claim.lose(ErrPreempted)"},
+	{"a shard is released before its work returns", contexts, "internal/shard/task.go",
+		"t.lease.Preempt()", "_ = t.lease.Release()"},
+	{"a worker keeps its surplus", shardsSettle, "internal/shard/worker.go",
+		"seated && !share.has(i) || ", ""},
+	{"the odd shards always go to the youngest", fewestMoves, "internal/shard/assign.go",
+		"len(claims[w]) > least", "false"},
+	{"a worker ignores another n", shardCounts, "internal/shard/plan.go",
+		"self < 0 || p.rivalCount() != 0", "self < 0"},
+	{"a leaver's shards are not kept", shardsKept, "internal/shard/plan.go",
+		"now.Add(p.delay)", "now.Add(p.delay / 100)"},
+	{"the pause before f does not grow", shardWork, "internal/shard/task.go",
+		"min(2*pause, longestPause)", "firstPause"},
+	{"Run does not wait for f", doAndRun, "internal/shard/worker.go",
+		"w.running.Wait()", ""},
+	{"a worker stays in its group", noOrphans, "internal/group/seat.go",
+		"s.engine.ReleaseUnused(ctx, s.lease)", ""},
+	{"a settled worker reads too often", quiet, "internal/group/seat.go",
+		"readPeriod = time.Second", "readPeriod = time.Second / 2"},
 	{"a lease is dated from the grant of its claim", snapshotting, "internal/engine/acquire.go",
 		"w.lease.deliver(time.Now())", "w.lease.deliver(w.lease.claim.granted)"},
 	{"a waiter that gives up stays listed", snapshotting, "internal/engine/waiter.go",
@@ -100,10 +139,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			report := regexp.MustCompile(`sim: (\d+) seeds broke ` + regexp.QuoteMeta(string(b.breaks)))
+			fleets := fmt.Sprint("-fleets=", strings.HasPrefix(b.file, "internal/shard/") || b.breaks == ranking || b.breaks == quiet)
 			var out []byte
-			for _, seeds := range []string{"200", "2000"} { // a few bugs show in only one seed of a hundred
+			for _, seeds := range []string{"40", "200", "2000"} { // a few bugs show in only one seed of a hundred
 				// The simulation is meant to fail, and its output says how.
-				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds).CombinedOutput()
+				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds, fleets).CombinedOutput()
 				if caught := report.FindSubmatch(out); caught != nil {
 					t.Logf("%s of %s seeds broke %s", caught[1], seeds, b.breaks)
 					return

@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	seedCount = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
-	oneSeed   = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
+	seedCount  = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
+	onlyFleets = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
+	oneSeed    = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
 const (
@@ -78,7 +79,9 @@ func seeds() (list []uint64) {
 		n = 200
 	}
 	for i := range n {
-		list = append(list, uint64(i+1))
+		if seed := uint64(i + 1); !*onlyFleets || newWorld(seed).fleet != noFleet {
+			list = append(list, seed)
+		}
 	}
 	return list
 }
