@@ -2,7 +2,6 @@ package examples_test
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"io"
 	"os"
@@ -86,7 +85,8 @@ func checkSteps(t *testing.T, out string) {
 }
 
 // interruptShards signals only the parent. The workers share its standard error, so
-// that pipe ends when the last of them has exited.
+// that pipe ends when the last of them has exited. The long TTL stops the story at the
+// crash. A worker that got another shard would die of SIGPIPE, and hide a fault.
 func interruptShards(t *testing.T, bin string, sig syscall.Signal) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs Unix signals")
@@ -95,18 +95,18 @@ func interruptShards(t *testing.T, bin string, sig syscall.Signal) {
 	storetest.Check(t, err)
 	defer r.Close()
 	storetest.Check(t, r.SetReadDeadline(time.Now().Add(patience)))
-	cmd, dir := command(t.Context(), bin), t.TempDir()
+	cmd, dir := command(t.Context(), bin, "-ttl", "1h"), t.TempDir()
 	cmd.Stdout, cmd.Stderr, cmd.Env = w, w, append(cmd.Env, "TMPDIR="+dir)
 	exited, err := testserver.Spawn(cmd)
 	w.Close()
 	storetest.Check(t, err)
 	lines := bufio.NewReader(r)
-	for line := ""; !strings.HasPrefix(line, "  start   b"); {
+	for line := ""; !strings.HasPrefix(line, "One crashes"); {
 		line, err = lines.ReadString('\n')
 		storetest.Check(t, err)
 	}
 	storetest.Check(t, cmd.Process.Signal(sig))
-	if rest, err := io.ReadAll(lines); err != nil || bytes.Contains(rest, []byte("All restart")) {
+	if rest, err := io.ReadAll(lines); err != nil {
 		t.Fatalf("it went on (%v):\n%s", err, rest)
 	}
 	<-exited
