@@ -37,12 +37,12 @@ type worker struct {
 // with the caller's key.
 func Run(ctx context.Context, e *engine.Engine, r engine.Request, n int, delay time.Duration, work Work) error {
 	w := &worker{engine: e, request: r, work: work, changed: make(chan struct{}, 1), planner: planner{n: n, delay: delay}, tasks: make(map[int]*task)}
-	if err := w.join(ctx); err != nil {
+	working, fail, done := engine.Enclose(ctx)
+	defer done()
+	w.fail = fail
+	if err := w.join(working); err != nil {
 		return err
 	}
-	working, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	w.fail = fail
 	last := w.steer(working)
 
 	// If the work is slow to stop, this lets the others take each shard as it is released.
@@ -88,10 +88,11 @@ func (w *worker) steer(ctx context.Context) (published card) {
 		if next := w.planner.expire(time.Now()); !next.IsZero() {
 			lapsed = time.After(time.Until(next))
 		}
-		share := w.planner.share()
+		share := w.planner.share(w.holds())
 		w.reportRival()
 		for again := true; again; {
-			holds := w.reconcile(ctx, share, view.Current())
+			w.reconcile(ctx, share, view.Current())
+			holds := w.holds()
 			if ctx.Err() != nil { // the tasks are ending, and the card should show what the worker had
 				break
 			}
@@ -119,16 +120,24 @@ func (w *worker) reportRival() {
 	w.rival = rival
 }
 
-// reconcile starts a task for each shard of share, stops the other tasks, and returns the
-// shards that are held. A worker that is not in the group has no share to go by. It keeps what
-// it holds, and waits for nothing.
-func (w *worker) reconcile(ctx context.Context, share set, seated bool) (holds set) {
+// holds returns the shards whose leases the worker has.
+func (w *worker) holds() (shards set) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, t := range w.tasks {
+		if t.lease != nil {
+			shards.add(i)
+		}
+	}
+	return shards
+}
+
+// reconcile starts a task for each shard of share, and stops the other tasks. A worker that
+// is not in the group has no share to go by. It keeps what it holds, and waits for nothing.
+func (w *worker) reconcile(ctx context.Context, share set, seated bool) {
 	w.mu.Lock()
 	var unwanted []*task
 	for i, t := range w.tasks {
-		if t.lease != nil {
-			holds.add(i)
-		}
 		if !t.stopped && (seated && !share.has(i) || !seated && t.lease == nil) {
 			t.stopped, unwanted = true, append(unwanted, t)
 		}
@@ -146,5 +155,4 @@ func (w *worker) reconcile(ctx context.Context, share set, seated bool) (holds s
 	for _, i := range wanted {
 		w.start(ctx, i)
 	}
-	return holds
 }
