@@ -37,9 +37,11 @@ type suite struct {
 func allTests() (all suite) {
 	// Those that wait longest come first, so that the others run meanwhile.
 	for _, part := range []suite{
-		expiryTests, orphanTests, lossTests, contextTests, fencingTests, electionTests, blipTests, shutdownTests,
+		expiryTests, orphanTests, lossTests, rebalanceTests, groupTests,
+		contextTests, fencingTests, electionTests, blipTests, shutdownTests,
 		releaseTests, rateTests, quotaTests, spendTests, cellTests, evictTests, modelTests, sessionTests, renewalTests, exclusionTests,
 		fairnessTests, keyTests, onceTests, doTests, syncTests, multiTests, distanceTests,
+		maxHoldTests, valueTests, priorityTests, shardTests, delayTests,
 	} {
 		all.quick = append(all.quick, part.quick...)
 		all.heavy = append(all.heavy, part.heavy...)
