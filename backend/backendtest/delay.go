@@ -108,6 +108,6 @@ func crashedWorkerGetsItsShardsBack(e *env) {
 		if down > 0 {
 			f.inherits(before, w[0], heir)
 		}
-		f.settles(e.ttl+settleTime, heir, w[1], w[2])
+		f.settledAfter(e.ttl+settleTime, heir, w[1], w[2])
 	})
 }

@@ -191,6 +191,14 @@ func (f *fleet) settles(d time.Duration, workers ...*worker) (settled layout) {
 	return settled
 }
 
+// settledAfter is settles for changes that overlap, during which the shares can be even
+// for a moment. It is for the fake clock.
+func (f *fleet) settledAfter(d time.Duration, workers ...*worker) layout {
+	f.e.Helper()
+	time.Sleep(d)
+	return f.settles(0, workers...)
+}
+
 // stays checks that the layout is want after d, with no call meanwhile. It is for the fake clock.
 func (f *fleet) stays(d time.Duration, want layout) {
 	f.e.Helper()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"testing/synctest"
 	"time"
 
 	"github.com/dsync-go/dsync"
@@ -108,6 +109,7 @@ func hungWorkLosesItsKey(e *env) {
 			successor := e.freedAfterTheLead(next)
 			e.rises(l.Token(), successor.Token())
 			e.ok(successor.Release())
+			synctest.Wait() // a MultiMutex's other key goes at the same instant
 			e.lists(b, "")
 			return errWork
 		}), errWork, dsync.ErrLost)

@@ -98,7 +98,10 @@ func workersThatStartTogetherSettle(e *env) {
 		w.link().Delay(time.Duration(i) * 5 * time.Millisecond)
 		workers = append(workers, w)
 	}
-	f.hasOwners(workers[0].client, f.settles(settleTime, workers...))
+	f.hasOwners(workers[0].client, f.settledAfter(settleTime, workers...))
+	if calls := len(f.history()); calls > 3*f.n { // joining one at a time would take 50
+		e.Fatalf("the workers made %d calls for %d shards", calls, f.n)
+	}
 }
 
 func workersWithOneNameAreSeparate(e *env) {
@@ -168,8 +171,7 @@ func crashInTheMiddleOfARebalanceIsMended(e *env) {
 		time.Sleep(c.after)
 		victim := workers[c.victim]
 		f.crash(victim)
-		time.Sleep(e.ttl) // until then, the others may settle with the victim in the group
-		f.settles(settleTime, slices.DeleteFunc(alive, func(w *worker) bool { return w == victim })...)
+		f.settledAfter(e.ttl+settleTime, slices.DeleteFunc(alive, func(w *worker) bool { return w == victim })...)
 		for _, w := range workers {
 			_ = w.Close() // so that they do not run beside the later cases
 		}
@@ -187,15 +189,14 @@ func flappingWorkerNeverSharesAShard(e *env) {
 			workers[0].heal()
 			time.Sleep(e.ttl * (tenths%4 + 1) / 20)
 		}
-		time.Sleep(e.ttl)
-		f.settles(settleTime, workers...)
+		f.settledAfter(e.ttl+settleTime, workers...)
 
 		for i := range time.Duration(20) { // and now it leaves and joins
 			f.stop(workers[0])
 			workers[0] = f.startOn(workers[0].client, "a")
 			time.Sleep(i * 15 * time.Millisecond)
 		}
-		f.hasOwners(workers[1].client, f.settles(settleTime, workers...))
+		f.hasOwners(workers[1].client, f.settledAfter(settleTime, workers...))
 	})
 }
 
@@ -220,5 +221,5 @@ func fleetRecoversFromAnOutageOfTheStore(e *env) {
 	for _, w := range workers {
 		w.heal()
 	}
-	f.settles(e.ttl+settleTime, workers...)
+	f.settledAfter(e.ttl+settleTime, workers...)
 }
