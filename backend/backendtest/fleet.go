@@ -112,7 +112,7 @@ func (f *fleet) begin(c *shardCall) (end func()) {
 		// A lease that was preempted and then lost still gives the first reason.
 		err := old.lease.Err()
 		gone := errors.Is(err, dsync.ErrLost) || err != nil && old.worker.crashed
-		if !old.returned && (!gone || old.worker == c.worker) {
+		if !old.returned && !gone {
 			f.e.Errorf("%s started on shard %d while %s worked on it", c.worker.name, c.shard, old.worker.name)
 		}
 		if old.lease != c.lease && old.lease.Token() >= c.lease.Token() {

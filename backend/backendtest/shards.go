@@ -31,6 +31,7 @@ var shardTests = suite{
 		shardMovesOnlyOnceItsWorkHasReturned,
 		runReturnsOnlyOnceItsWorkHas,
 		runWaitsOutAnOutageToJoin,
+		lostShardMovesThoughItsWorkHangs,
 	},
 }
 
@@ -171,6 +172,15 @@ func shardMovesOnlyOnceItsWorkHasReturned(e *env) {
 	e.is(context.Cause(before[moved].ctx), dsync.ErrPreempted)
 	e.preempted(before[moved].lease)
 	equal(e, "whether the newcomer waited", after[moved].began.Sub(start) >= slow, true)
+}
+
+func lostShardMovesThoughItsWorkHangs(e *env) {
+	f := e.fleet(1)
+	f.work = slowToStop(4 * e.ttl)
+	workers, before := f.grow("a", "b")
+	f.crash(workers[0])
+	f.settles(e.ttl+settleTime, workers[1])
+	e.is(context.Cause(before[0].ctx), dsync.ErrLost)
 }
 
 // Only shard 0 is slow to stop, and the worker's other shards need not wait for it.

@@ -160,7 +160,7 @@ func onlySetValueAndShardsNeedAnEditor(e *env) {
 	}
 	a, b := plain(), plain()
 	e.is(e.returnsIn(promptly, func() error { return a.shards(1).Run(e.ctx, idleShard) }), errors.ErrUnsupported)
-	e.lists(a, "")
+	equal(e, "claims made", a.count(opEnqueue), 0)
 
 	l := e.hold(a.joining("old"))
 	e.is(l.SetValue(e.ctx, "new"), errors.ErrUnsupported)
