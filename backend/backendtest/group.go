@@ -97,11 +97,11 @@ func crashedMemberStaysForAboutATTL(e *env) {
 	crashed, alive := e.hold(a.joining("crashed")), e.hold(b.joining("alive"))
 	next := e.follow(b)
 	e.sameMembers(member(crashed, "crashed"), member(alive, "alive"))(next())
+	r := a.lastRenewal() // once the lease is lost, a renewal of no claims may succeed without the store
 	a.cut()
 	cut := time.Now()
 	e.idle()
 	e.sameMembers(member(alive, "alive"))(next())
-	r := a.lastRenewal()
 	if lasted := time.Since(r.sent); lasted < r.ttl-clockGrain {
 		e.Fatalf("the member was listed for %v after a renewal for %v", lasted, r.ttl)
 	}
