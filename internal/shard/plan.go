@@ -74,8 +74,8 @@ func (p *planner) rivalCount() int {
 	return 0
 }
 
-// share returns the shards that the worker should have, given those that it holds now.
-func (p *planner) share(holds set) (mine set) {
+// share returns the shards that the worker should have.
+func (p *planner) share() (mine set) {
 	self := slices.IndexFunc(p.workers, func(w peer) bool { return w.Token == p.self })
 	if self < 0 || p.rivalCount() != 0 {
 		return nil
@@ -89,14 +89,7 @@ func (p *planner) share(holds set) (mine set) {
 			}
 		}
 	}
-	// The cards lag behind the leases. Two workers that went by the cards alone could swap
-	// shards, read the cards from before the swap, and swap back, again and again.
-	workers := slices.Clone(p.workers)
-	for w := range workers {
-		workers[w].Holds = workers[w].Holds.without(holds)
-	}
-	workers[self].Holds = holds
-	for i, w := range assign(p.n, workers, reservations) {
+	for i, w := range assign(p.n, p.workers, reservations) {
 		if w == self {
 			mine.add(i)
 		}

@@ -88,7 +88,7 @@ func (w *worker) steer(ctx context.Context) (published card) {
 		if next := w.planner.expire(time.Now()); !next.IsZero() {
 			lapsed = time.After(time.Until(next))
 		}
-		share := w.planner.share(w.holds())
+		share := w.planner.share()
 		w.reportRival()
 		for again := true; again; {
 			holds := w.reconcile(ctx, share, view.Current())
@@ -108,18 +108,6 @@ func (w *worker) steer(ctx context.Context) (published card) {
 		}
 	}
 	return published
-}
-
-// holds returns the shards whose leases the worker has.
-func (w *worker) holds() (holds set) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for i, t := range w.tasks {
-		if t.lease != nil {
-			holds.add(i)
-		}
-	}
-	return holds
 }
 
 func (w *worker) reportRival() {
