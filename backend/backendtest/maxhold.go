@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"testing/synctest"
 	"time"
 
 	"github.com/dsync-go/dsync"
@@ -109,8 +108,7 @@ func hungWorkLosesItsKey(e *env) {
 			successor := e.freedAfterTheLead(next)
 			e.rises(l.Token(), successor.Token())
 			e.ok(successor.Release())
-			synctest.Wait() // a MultiMutex's other key goes at the same instant
-			e.lists(b, "")
+			e.noClaims(b)
 			return errWork
 		}), errWork, dsync.ErrLost)
 		e.is(receive(e, "OnLost", reports), dsync.ErrLost)

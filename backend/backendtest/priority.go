@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"testing/synctest"
 	"time"
 
 	"github.com/dsync-go/dsync"
@@ -52,6 +53,14 @@ func (e *env) undisturbed(l *dsync.Lease) {
 	e.Helper()
 	silent(e, giveUp, "the leader's context ended", l.Context().Done())
 	e.heldOnlyBy(l)
+}
+
+// noClaims checks that no key has a claim, once the removals under way have finished. No
+// time passes. It works only on the fake clock.
+func (e *env) noClaims(c *client) {
+	e.Helper()
+	synctest.Wait()
+	e.lists(c, "")
 }
 
 func higherCandidateTakesOverAheadOfTheStandbys(e *env) {
@@ -137,7 +146,7 @@ func campaignThatWillNotWaitDisplacesNobody(e *env) {
 	e.refused(try, dsync.ErrBusy)
 	e.undisturbed(l)
 	e.ok(l.Release())
-	e.lists(a, "")
+	e.noClaims(a)
 
 	l = e.hold(try) // once it leads, its priority counts
 	e.start(a.rankedCampaign(1))
@@ -155,7 +164,7 @@ func maxWaitBoundsACampaignWithAPriority(e *env) {
 		equal(e, "the wait", time.Since(start).Truncate(promptly), promptly)
 	}
 	e.ok(l.Release())
-	e.lists(a, "")
+	e.noClaims(a)
 }
 
 // Each campaign is cancelled a little later than the last, and so at each of its requests.
@@ -199,7 +208,7 @@ func preemptedRunCampaignsAgain(e *env) {
 	e.rises(high.Token(), receive(e, "the second term", terms).Token())
 	e.is(receive(e, "Run to return", done), errWork)
 	e.is(causes[0], dsync.ErrPreempted)
-	e.lists(b, "")
+	e.noClaims(b)
 }
 
 func shutdownFailsAStandby(e *env) {
@@ -209,7 +218,7 @@ func shutdownFailsAStandby(e *env) {
 	e.is(receive(e, "the standby to fail", w).err, dsync.ErrClosed)
 	e.refused(b.rankedCampaign(2), dsync.ErrClosed)
 	e.ok(l.Release())
-	e.lists(a, "")
+	e.noClaims(a)
 }
 
 func crashedCandidateStopsOutranking(e *env) {

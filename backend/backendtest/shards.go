@@ -158,7 +158,7 @@ func runEndsOnAPermanentError(e *env) {
 		workers[0].always(failing, failWith(errPermanent))
 		f.stop(workers[1])
 		e.is(workers[0].result(), errInjected)
-		e.lists(workers[1].client, "")
+		e.noClaims(workers[1].client)
 	})
 }
 
@@ -212,7 +212,7 @@ func runReturnsOnlyOnceItsWorkHas(e *env) {
 		e.ok(receive(e, "Shutdown", ended))
 		f.settles(settleTime, other)
 		f.stop(other)
-		e.lists(other.client, "")
+		e.noClaims(other.client)
 		if errors.Is(how.want, dsync.ErrClosed) {
 			e.is(leaver.shards(f.n).Run(e.ctx, idleShard), dsync.ErrClosed)
 			e.is(errOf(leaver.shards(f.n).Owners(e.ctx)), dsync.ErrClosed)
