@@ -134,10 +134,15 @@ func (s *Seat) show(l *engine.Lease, members []Member) {
 	s.changed.Fire()
 }
 
+// fail records why one of the seat's goroutines has ended. Shutdown can end them in
+// several ways, and all count as ErrClosed.
 func (s *Seat) fail(err error) {
+	if s.engine.Closing().Err() != nil {
+		err = engine.ErrClosed
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil && !errors.Is(err, context.Canceled) {
+	if s.err == nil {
 		s.err = err
 		s.changed.Fire()
 	}
@@ -175,9 +180,6 @@ func (s *Seat) watch(life context.Context, l *engine.Lease) error {
 		} else if !errors.Is(err, engine.ErrUnavailable) {
 			return err
 		}
-	}
-	if s.engine.Closing().Err() != nil {
-		return engine.ErrClosed
 	}
 	return context.Cause(ctx)
 }
