@@ -103,7 +103,7 @@ var bugs = []bug{
 	{"a shard is released before its work returns", contexts, "internal/shard/task.go",
 		"t.lease.Preempt()", "_ = t.lease.Release()"},
 	{"a worker keeps its surplus", shardsSettle, "internal/shard/worker.go",
-		"seated && !share.has(i) || ", ""},
+		"seated && !share.has(i) || ", "seated && !share.has(i) && t.lease == nil || "},
 	{"the odd shards always go to the youngest", fewestMoves, "internal/shard/assign.go",
 		"len(claims[w]) > least", "false"},
 	{"a worker ignores another n", shardCounts, "internal/shard/plan.go",

@@ -68,6 +68,12 @@ func TestSimulation(t *testing.T) {
 	fmt.Printf("sim: %d runs, %d operations, %d runs failed\n", runs, operations, failed)
 }
 
+// pastFaults are seeds beyond the first 200 that have shown a fault in dsync.
+var pastFaults = []uint64{
+	1125,       // a campaign's timeout called a method of the caller's context
+	1721, 3809, // Shards.Run outlived a Shutdown that came while it rejoined its group
+}
+
 func seeds() (list []uint64) {
 	n := *seedCount
 	switch {
@@ -76,7 +82,7 @@ func seeds() (list []uint64) {
 	case n == 0 && testing.Short():
 		n = 25
 	case n == 0:
-		n = 200
+		n, list = 200, slices.Clone(pastFaults)
 	}
 	for i := range n {
 		if seed := uint64(i + 1); !*onlyFleets || newWorld(seed).fleet != noFleet {
