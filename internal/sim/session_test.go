@@ -137,17 +137,22 @@ func (s *session) Stamp(ctx context.Context, r backend.Ref) (string, error) {
 	return send(ctx, s.link, r.Key, "Stamp", func() (string, error) { return s.inner.(backend.Editor).Stamp(background, r) })
 }
 
-// SetValue implements [backend.Editor].
+// SetValue implements [backend.Editor]. Few leases last until a fault's late request
+// lands, so a copy of some requests also arrives during the next few.
 func (s *session) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
 	c.Key = strings.Clone(c.Key)
-	return s.exec(ctx, c.Key, "SetValue", func() error {
+	serve := func() error {
 		err := s.inner.(backend.Editor).SetValue(background, c, stamp)
 		s.client.note(c.Key, "  store: SetValue of claim %d to %.200s: %v", c.ID, c.Value, err)
 		if err == nil {
 			s.w.server.edited(c.Seq, c.Value)
 		}
 		return err
-	})
+	}
+	if s.dice.oneIn(4) {
+		time.AfterFunc(s.rtt+s.dice.upTo(6*s.rtt+ms), func() { _ = serve() })
+	}
+	return s.exec(ctx, c.Key, "SetValue", serve)
 }
 
 // NotifyGone implements [backend.Notifier].

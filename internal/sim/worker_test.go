@@ -85,8 +85,8 @@ func (k *worker) work(ctx context.Context, shard int, l *dsync.Lease) error {
 		w.locked(func() { t.runs[len(t.runs)-1].to = w.now() })
 		t.letGo(l)
 	}()
-	if k.quits && len(t.runs) <= mostQuits && !k.client.dice.oneIn(4) && sleep(ctx, k.client.dice.upTo(50*ms)) {
-		return pick(k.client.dice, nil, errWork)
+	if k.quits && len(t.runs) <= mostQuits && !k.dice.oneIn(4) && sleep(ctx, k.dice.upTo(50*ms)) {
+		return pick(k.dice, nil, errWork)
 	}
 	<-ctx.Done()
 	cause, told := context.Cause(ctx), w.now()
@@ -95,7 +95,7 @@ func (k *worker) work(ctx context.Context, shard int, l *dsync.Lease) error {
 			t.fail(shardWork, told, "had its work stopped by %v", cause)
 		}
 	})
-	sleep(background, min(k.stopTime, k.client.dice.upTo(k.stopTime)))
+	sleep(background, min(k.stopTime, k.dice.upTo(k.stopTime)))
 	return cause
 }
 
