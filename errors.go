@@ -17,6 +17,9 @@ var (
 	// someone else may hold the key.
 	ErrLost = engine.ErrLost
 
+	// ErrMaxHold comes together with ErrLost when [WithMaxHold] has ended a lease.
+	ErrMaxHold = engine.ErrMaxHold
+
 	// ErrReleased reports that a lease has been released.
 	ErrReleased = engine.ErrReleased
 

@@ -139,8 +139,8 @@ func WithMaxWait(d time.Duration) Option {
 
 // WithMaxHold limits how long a lease may be held, for work that can hang. The time
 // runs from when the caller gets the lease. When it is up, the lease is lost: its
-// context ends with [ErrLost], and the key is freed a tenth of the TTL later even if
-// the work goes on. From then on only fencing keeps the work from doing harm.
+// context ends with [ErrLost] and [ErrMaxHold]. The key is freed a tenth of the TTL later,
+// even if the work goes on. From then on only fencing keeps the work from doing harm.
 //
 // With d <= 0 there is no limit, which is the default. Lock, RLock and their Try
 // methods ignore it, since their callers cannot be told.

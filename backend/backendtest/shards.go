@@ -24,6 +24,7 @@ var shardTests = suite{
 		pauseDoesNotDelayAMove,
 		workThatReleasesItsLeaseGetsAnother,
 		overdueShardIsTakenAgain,
+		overdueShardIsTakenAgainThoughItsWorkHangs,
 		evictedShardIsTakenAgain,
 		runEndsOnAPermanentError,
 	},
@@ -181,6 +182,22 @@ func lostShardMovesThoughItsWorkHangs(e *env) {
 	f.crash(workers[0])
 	f.settles(e.ttl+settleTime, workers[1])
 	e.is(context.Cause(before[0].ctx), dsync.ErrLost)
+}
+
+func overdueShardIsTakenAgainThoughItsWorkHangs(e *env) {
+	f, calls := e.fleet(1, dsync.WithMaxHold(time.Minute)), make(chan *dsync.Lease, 2)
+	hang, stop := context.WithCancel(e.ctx)
+	defer stop()
+	f.work = func(_ context.Context, _ int, l *dsync.Lease) error {
+		calls <- l
+		<-hang.Done()
+		return nil
+	}
+	f.start("a")
+	first := receive(e, "the first call", calls)
+	time.Sleep(time.Minute + e.ttl)
+	e.rises(first.Token(), receive(e, "a call beside the one that hangs", calls).Token())
+	e.is(first.Err(), dsync.ErrMaxHold)
 }
 
 // Only shard 0 is slow to stop, and the worker's other shards need not wait for it.

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/dsync-go/dsync"
 )
 
 // A holder that is cut off is told at least a tenth of the TTL before anyone else
@@ -37,7 +40,7 @@ func (g *grace) after(loss error, granted time.Duration) time.Duration {
 	switch {
 	case !g.given:
 		return granted / defaultGrace
-	case heldTooLong(loss):
+	case errors.Is(loss, dsync.ErrMaxHold):
 		return min(time.Duration(g.duration), granted/defaultGrace)
 	}
 	return time.Duration(g.duration)

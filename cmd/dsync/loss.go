@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"strings"
 	"sync"
 
 	"github.com/dsync-go/dsync"
@@ -32,10 +30,4 @@ func (w *lossWatch) report(l *dsync.Lease, err error) {
 		w.lost <- err
 		w.lease = nil
 	}
-}
-
-// heldTooLong reports whether err is a loss that --max-hold caused. Only the end of the
-// error's text says so.
-func heldTooLong(err error) bool {
-	return errors.Is(err, dsync.ErrLost) && strings.HasSuffix(err.Error(), "WithMaxHold allows")
 }

@@ -89,7 +89,7 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 		})
 		refusal, refused := errors.AsType[*dsync.RateError](err)
 		switch {
-		case heldTooLong(err):
+		case errors.Is(err, dsync.ErrMaxHold):
 			return exit{exitLost, fmt.Errorf("lease lost: key %q: it was held for longer than --max-hold %s, so the command was stopped", key, brief(maxHold))}
 		case !errors.Is(err, dsync.ErrBusy) || errors.Is(err, dsync.ErrUnavailable):
 			return err

@@ -15,16 +15,16 @@ var (
 	ErrUnavailable = errors.New("dsync: store unavailable")
 	ErrInvalid     = errors.New("dsync: invalid argument")
 	ErrStaleToken  = errors.New("dsync: stale token")
+	ErrMaxHold     = errors.New("it was held for longer than WithMaxHold allows")
 	ErrPreempted   = errors.New("dsync: preempted")
 )
 
 // These causes appear in the text of ErrLost and ErrUnavailable.
 var (
-	ErrNoAnswer    = errors.New("no answer in time")
-	errNotRenewed  = errors.New("it could not be renewed in time")
-	errVanished    = errors.New("its claim was evicted, or the store forgot it")
-	errHeldTooLong = errors.New("it was held for longer than WithMaxHold allows")
-	errPartial     = errors.New("only a part of the store answers")
+	ErrNoAnswer   = errors.New("no answer in time")
+	errNotRenewed = errors.New("it could not be renewed in time")
+	errVanished   = errors.New("its claim was evicted, or the store forgot it")
+	errPartial    = errors.New("only a part of the store answers")
 )
 
 // OrNoAnswer returns trouble, or ErrNoAnswer if nothing more is known.

@@ -37,7 +37,7 @@ func (l *Lease) LimitHold(d time.Duration) {
 // the store, so its claim needs no margin beyond the promised lead.
 func (l *Lease) checkHold(now time.Time) {
 	if cl := l.claim; l.limit != nil && !l.released && cl.state == held && !now.Before(l.limit.until) {
-		cl.lose(errHeldTooLong)
+		cl.lose(ErrMaxHold)
 		time.AfterFunc(promisedLead(cl.session.longest), cl.leaveIfLost)
 	}
 }

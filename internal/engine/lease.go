@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -208,6 +210,9 @@ func (l *Lease) end(cause error) {
 // lose tells the holder, the log and the hooks that l is lost.
 func (l *Lease) lose(why error) {
 	e, err := l.engine, KeyError(ErrLost, l.key, why)
+	if errors.Is(why, ErrMaxHold) {
+		err = fmt.Errorf("%w%.0w", err, why)
+	}
 	l.lost = err
 	if l.held { // otherwise its caller still waits, and will release it
 		l.Unlist()

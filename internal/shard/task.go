@@ -41,10 +41,19 @@ func (w *worker) start(ctx context.Context, shard int) {
 	ctx, t.cancel = context.WithCancelCause(ctx)
 	w.update(func() { w.tasks[shard] = t })
 	w.running.Go(func() {
-		defer w.update(func() { delete(w.tasks, shard) })
+		defer w.forget(t)
 		defer t.cancel(nil)
 		if err := w.hold(ctx, t); err != nil && ctx.Err() == nil {
 			w.fail(err)
+		}
+	})
+}
+
+// forget makes room for another task on t's shard.
+func (w *worker) forget(t *task) {
+	w.update(func() {
+		if w.tasks[t.shard] == t {
+			delete(w.tasks, t.shard)
 		}
 	})
 }
@@ -76,6 +85,9 @@ func (w *worker) hold(ctx context.Context, t *task) error {
 		}
 	})
 	_, _ = l.Run(func(working context.Context) error { // a loss has been logged, and steer asks for the shard again
+		returned := make(chan struct{})
+		defer close(returned)
+		defer context.AfterFunc(working, func() { w.forgetIfHung(t, l, returned) })()
 		if t.lease != nil {
 			w.repeat(working, t.shard, l)
 		}
@@ -85,6 +97,19 @@ func (w *worker) hold(ctx context.Context, t *task) error {
 		return err
 	}
 	return nil
+}
+
+// forgetIfHung stops waiting for work that goes on after its lease was lost. No other worker
+// asks for this worker's share, so the shard would otherwise stay vacant.
+func (w *worker) forgetIfHung(t *task, l *engine.Lease, returned <-chan struct{}) {
+	for lost := error(nil); lost == nil; _, lost = l.Status() {
+		select {
+		case <-returned:
+			return
+		case <-time.After(w.engine.TTL):
+		}
+	}
+	w.forget(t)
 }
 
 // repeat calls the caller's function until ctx ends.
