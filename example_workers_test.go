@@ -22,7 +22,7 @@ func ExampleGroup() {
 		if err != nil {
 			panic(err)
 		}
-		defer me.Release()
+		defer func() { _ = me.Release() }() // leaves the group
 	}
 	members, err := peers.Members(ctx)
 	if err != nil {
@@ -71,7 +71,7 @@ func ExampleWithPriority() {
 		panic(err)
 	}
 	go func() {
-		defer standby.Release()
+		defer func() { _ = standby.Release() }()
 		<-standby.Context().Done()
 		fmt.Println("zone-b is preempted:", errors.Is(standby.Err(), dsync.ErrPreempted))
 	}()
