@@ -35,6 +35,9 @@ func NewShards(c *Client, key string, n int, opts ...Option) *Shards {
 // ctx, with [ErrPreempted] when the shard is to move, or with [ErrLost]. Unless the lease was
 // lost, the next owner's f starts only after this one has returned.
 //
+// After a loss, the worker waits for f for at most one TTL. The shard is then taken again,
+// perhaps by the same worker, even though f is still running.
+//
 // If f returns while its context is live, its error is logged, the worker keeps the shard,
 // and f is called again after a pause that grows from 100 ms to 30 s.
 //

@@ -41,10 +41,19 @@ func (w *worker) start(ctx context.Context, shard int) {
 	ctx, t.cancel = context.WithCancelCause(ctx)
 	w.update(func() { w.tasks[shard] = t })
 	w.running.Go(func() {
-		defer w.update(func() { delete(w.tasks, shard) })
+		defer w.forget(t)
 		defer t.cancel(nil)
 		if err := w.hold(ctx, t); err != nil && ctx.Err() == nil {
 			w.fail(err)
+		}
+	})
+}
+
+// forget lets steer start another task for t's shard.
+func (w *worker) forget(t *task) {
+	w.update(func() {
+		if w.tasks[t.shard] == t {
+			delete(w.tasks, t.shard)
 		}
 	})
 }
@@ -77,6 +86,7 @@ func (w *worker) hold(ctx context.Context, t *task) error {
 	})
 	_, _ = l.Run(func(working context.Context) error { // a loss has been logged, and steer asks for the shard again
 		if t.lease != nil {
+			defer w.forgetIfHung(working, t)()
 			w.repeat(working, t.shard, l)
 		}
 		return nil
@@ -85,6 +95,23 @@ func (w *worker) hold(ctx context.Context, t *task) error {
 		return err
 	}
 	return nil
+}
+
+// forgetIfHung forgets t if its lease is lost and its work has not returned a TTL after it
+// was told to. While t is on the worker's card, nobody asks for its shard. Call returned
+// when the work has.
+func (w *worker) forgetIfHung(working context.Context, t *task) (returned func()) {
+	running, returned := context.WithCancel(context.Background())
+	w.running.Go(func() {
+		<-working.Done()
+		for tasks.Sleep(running, w.engine.TTL) { // no context reports a loss that follows a preemption
+			if _, lost := t.lease.Status(); lost != nil {
+				w.forget(t)
+				return
+			}
+		}
+	})
+	return returned
 }
 
 // repeat calls the caller's function until ctx ends.
