@@ -65,3 +65,43 @@ func TestShardWhoseWorkHangsIsTakenAgainAfterALoss(t *testing.T) {
 		})
 	}
 }
+
+// A forgetful store confirms edits and then loses them, as Redis can in a failover.
+type forgetful struct {
+	backend.Backend
+	forgets atomic.Bool
+}
+
+type forgetfulSession struct {
+	backend.Session
+	backend.Editor
+	store *forgetful
+}
+
+func (f *forgetful) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	s, err := f.Backend.Open(ctx, cfg)
+	editor, _ := backend.As[backend.Editor](s)
+	return forgetfulSession{s, editor, f}, err
+}
+
+func (s forgetfulSession) SetValue(ctx context.Context, c backend.Claim, stamp string) error {
+	if s.store.forgets.Load() {
+		return nil
+	}
+	return s.Editor.SetValue(ctx, c, stamp)
+}
+
+func TestShardsSettleAfterTheStoreLosesAnEdit(t *testing.T) {
+	bubble(t, "four workers", func(t *testing.T) {
+		store := memory.New()
+		failover := &forgetful{Backend: store}
+		s := startWorker(t, store, 4, idle)
+		failover.forgets.Store(true)
+		startWorker(t, failover, 4, idle)
+		startWorker(t, store, 4, idle)
+		failover.forgets.Store(false)
+		startWorker(t, store, 4, idle)
+		time.Sleep(2 * shardTTL)
+		allOwned(t, s)
+	})
+}

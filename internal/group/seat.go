@@ -19,6 +19,10 @@ const (
 	// for this long for each member, which keeps the store's load in proportion to the group.
 	restPerMember = 2 * time.Millisecond
 
+	// checkPeriod is how long a seat waits to see its own value before it writes that again.
+	// It allows for a rest and a read.
+	checkPeriod = 3 * readPeriod
+
 	// gatherTime lets the changes to a value that come together go in one write.
 	gatherTime = 20 * time.Millisecond
 )
@@ -184,11 +188,23 @@ func (s *Seat) watch(life context.Context, l *engine.Lease) error {
 	return context.Cause(ctx)
 }
 
-// publish writes the value whenever it has changed.
+// outdated reports whether the view shows the seat with another value than its own.
+func (s *Seat) outdated() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view.lease != nil && s.view.Members[s.view.Self].Value != s.value
+}
+
+// publish writes the value whenever it has changed, and again if the store has lost the
+// write, as it can in a failover.
 func (s *Seat) publish(life context.Context) error {
 	for {
 		select {
 		case <-s.edited:
+		case <-time.After(checkPeriod):
+			if !s.outdated() {
+				continue
+			}
 		case <-life.Done():
 			return life.Err()
 		}
