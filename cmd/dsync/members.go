@@ -23,7 +23,8 @@ func (a *app) members() *cobra.Command {
 		Short: "List the members of a group, oldest first",
 		Long: `List the members of a program's Group, oldest first.
 
-A member that has crashed stays on the list for about one TTL.`,
+A member that has crashed stays on the list for about one TTL. For the workers of
+Shards, use "dsync shards".`,
 		Example: "  dsync members web\n  dsync members --watch web\n  dsync members --json web",
 		Args:    takes(1, 1),
 	}, printMembers, func(ctx context.Context, c *dsync.Client, key string) (rows []memberRow, hint string, _ error) {

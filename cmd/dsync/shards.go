@@ -28,7 +28,10 @@ func (a *app) shards() *cobra.Command {
 		Long: `Show the owner of each of a program's Shards.
 
 The number of shards is the oldest worker's, unless --count gives it. The shards are
-read one by one, and so not at the same instant.`,
+read one by one, and so not at the same instant.
+
+A worker that owns no shard is not shown. "dsync ls dsync.shards/" lists every worker,
+and the keys that logs, inspect and evict use for shards.`,
 		Example: "  dsync shards orders\n  dsync shards --watch orders\n  dsync shards --count 32 --json orders",
 	}
 	count := cmd.Flags().IntP("count", "n", 0, "show `N` shards (default: as many as the workers have)")
