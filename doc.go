@@ -22,7 +22,9 @@
 //   - [Election] chooses a leader, and [Shards] spreads work over all replicas.
 //   - [Group] says who is alive.
 //   - [Limiter] and [Gate] keep a fleet within a rate.
-//   - [Once] and [Periodic] run a job on only one replica.
+//   - [Job] runs work on a schedule, once across the fleet. [Once] and [Periodic] do so
+//     without a schedule.
+//   - [Latch] waits until all parts of a batch are done.
 //
 // Waiters are served in order of arrival. Nothing is reentrant.
 //

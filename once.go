@@ -2,7 +2,6 @@ package dsync
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/dsync-go/dsync/internal/engine"
 	"github.com/dsync-go/dsync/internal/job"
@@ -33,8 +32,8 @@ func (o *Once) Do(ctx context.Context, fn func(context.Context, *Lease) error) e
 	if err := o.check(); err != nil {
 		return err
 	}
-	if o.retention < 0 || o.retention > engine.MaxSpan {
-		return fmt.Errorf("%w: key %.40q: the retention is %v, and must be from 0 to ten years", ErrInvalid, o.key, o.retention)
+	if err := o.checkRetention(); err != nil {
+		return err
 	}
 	return job.Once(ctx, o.client.engine, o.request(engine.Exclusive), o.retention, work(fn))
 }

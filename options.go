@@ -174,7 +174,8 @@ func WithLabel(label string) Option {
 }
 
 // WithRetention has a [Once] forget a success after d, which may be up to ten
-// years. The default, 0, is never. Other primitives ignore it.
+// years. A [Latch] keeps its parts for at least d after the last Done, and forgets them
+// some time later. The default, 0, is never. Other primitives ignore it.
 func WithRetention(d time.Duration) Option {
 	return func(t *target) { t.retention = d }
 }

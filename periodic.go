@@ -17,6 +17,10 @@ import (
 // and ZooKeeper the caller's. Start a job a little after its period begins, in
 // case the scheduler's clock is ahead.
 //
+// Periods do not follow the calendar. When the clocks go forward, two calls at the same
+// local time on consecutive days are 23 hours apart. They can fall in one period of 24
+// hours, and the second is then skipped. For a time of day, use a [Job].
+//
 // A Periodic must be made by [NewPeriodic], and is safe for concurrent use.
 type Periodic struct {
 	target

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/internal/job"
 )
 
 // A target is what every primitive is made of: a key on a client.
@@ -21,6 +22,7 @@ type target struct {
 	priority  int
 	ranked    bool          // priority is set
 	delay     time.Duration // before a leaver's shards move
+	policy    job.Policy
 }
 
 func (t *target) init(c *Client, primitive, key string, opts []Option) {
@@ -83,6 +85,13 @@ func (t *target) check() error {
 		return fmt.Errorf("%w: no client; make the value with its New function and a client from Open", ErrInvalid)
 	}
 	return checkKey(t.key)
+}
+
+func (t *target) checkRetention() error {
+	if t.retention < 0 || t.retention > engine.MaxSpan {
+		return fmt.Errorf("%w: key %.40q: the retention is %v, and must be from 0 to ten years", ErrInvalid, t.key, t.retention)
+	}
+	return nil
 }
 
 func checkValue(key, value string) error {

@@ -130,6 +130,17 @@ func (e *Engine) Closing() context.Context { return e.closing }
 // Life returns a context that ends when Shutdown stops waiting for leases.
 func (e *Engine) Life() context.Context { return e.life }
 
+// Sleep waits for d, and reports false if ctx ends or Shutdown begins first.
+func (e *Engine) Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+	case <-e.closing.Done():
+	}
+	return false
+}
+
 // Go runs f on a goroutine that Shutdown waits for, and reports whether it was
 // in time to do so. f must return soon after Life ends, and must not run the
 // caller's code.

@@ -1,5 +1,6 @@
 // Package job runs work under a lease until a mark in the store shows that it
-// has succeeded. It implements Once and Periodic.
+// has succeeded. This file has what Once and Periodic share. A scheduled Job starts
+// at runner.go, and decide.go has its rules.
 package job
 
 import (
