@@ -23,7 +23,7 @@ import (
 const searchYears = 50
 
 // The options after Descriptor give days and steps the meaning that they have in a crontab.
-var parser = syntax.NewParser(syntax.Minute | syntax.Hour | syntax.Dom | syntax.Month | syntax.Dow | syntax.Descriptor |
+var parser = syntax.MustNewParser(syntax.Minute | syntax.Hour | syntax.Dom | syntax.Month | syntax.Dow | syntax.Descriptor |
 	syntax.DowOrDom | syntax.StepWildcard | syntax.LenientSteps | syntax.DowStepToSaturday).WithMaxSearchYears(searchYears)
 
 var fields = [...]struct{ name, values string }{

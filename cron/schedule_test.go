@@ -66,17 +66,18 @@ func zones(t *testing.T) []*time.Location {
 }
 
 // quartersNearChanges returns the quarter hours that the clocks skip or repeat between
-// from and to, and those on either side.
-func quartersNearChanges(loc *time.Location, from, to time.Time) []time.Duration {
+// from and to, and those on either side. Zones whose clocks agree in that time get the
+// same changes.
+func quartersNearChanges(loc *time.Location, from, to time.Time) (quarters []time.Duration, changes string) {
 	const quarter = 15 * time.Minute
-	var quarters []time.Duration
 	for {
 		_, change := from.In(loc).ZoneBounds()
 		if !change.After(from) || change.After(to) {
 			slices.Sort(quarters)
-			return slices.Compact(quarters)
+			return slices.Compact(quarters), changes
 		}
 		ends := []time.Time{reading(change.Add(-time.Second), loc).Add(time.Second), reading(change, loc)}
+		changes += fmt.Sprint(change.Unix(), ends)
 		slices.SortFunc(ends, time.Time.Compare)
 		for r := ends[0].Add(-quarter); !r.After(ends[1].Add(quarter)); r = r.Add(quarter) {
 			quarters = append(quarters, r.Sub(r.Truncate(day)))
@@ -88,14 +89,17 @@ func quartersNearChanges(loc *time.Location, from, to time.Time) []time.Duration
 func TestEveryZoneRunsOnceEachDay(t *testing.T) {
 	t.Parallel()
 	first, last := instant(t, "2027-01-01 00:00Z"), instant(t, "2027-12-31 00:00Z")
-	changing := 0
+	walked := make(map[string]bool)
 	for _, loc := range zones(t) {
-		times := quartersNearChanges(loc, first, last)
-		if len(times) > 0 {
-			changing++
-		} else {
+		times, changes := quartersNearChanges(loc, first, last)
+		switch {
+		case len(times) == 0:
 			times = []time.Duration{0}
+		case walked[changes]:
+			// A zone with the same clocks all year has had every quarter hour, so one is enough.
+			times = times[len(times)/2:][:1]
 		}
+		walked[changes] = true
 		for _, at := range times {
 			s := parse(t, fmt.Sprintf("%d %d * * *", int(at.Minutes())%60, int(at.Hours())), loc)
 			due := time.Date(first.Year(), 1, 1, 0, 0, 0, -1, loc)
@@ -109,8 +113,8 @@ func TestEveryZoneRunsOnceEachDay(t *testing.T) {
 			}
 		}
 	}
-	if changing < 50 {
-		t.Errorf("only %d zones change their clocks", changing)
+	if len(walked) < 10 {
+		t.Errorf("found only %d ways to change the clocks", len(walked))
 	}
 }
 
