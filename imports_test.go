@@ -20,6 +20,7 @@ func TestImportsStayApart(t *testing.T) {
 		"./fence/goredisfence": light + goredis,
 		"./fence/sqlfence":     light,
 		"./fence/httpfence":    light,
+		"./cron":               `github\.com/dsync-go/dsync/cron$|github\.com/netresearch/go-cron`,
 		"./dsynchttp":          light,
 		"./optimistic":         light,
 	} {
