@@ -13,7 +13,9 @@ import (
 
 // Exit codes, from sysexits.h and the shell.
 const (
-	exitNothing     = 1 // there is no such leader or claim
+	exitNothing     = 1 // there is no such leader, claim or run
+	exitFailed      = 2 // a job's last run did not succeed
+	exitOld         = 3 // a job's last run is older than --max-age
 	exitUsage       = 64
 	exitUnavailable = 69
 	exitBusy        = 75
@@ -29,7 +31,12 @@ type exit struct {
 	cause error
 }
 
-func (e exit) Error() string { return fmt.Sprint("exit code ", e.code) }
+func (e exit) Error() string {
+	if e.cause != nil {
+		return e.cause.Error()
+	}
+	return fmt.Sprint("exit code ", e.code)
+}
 
 // classify gives the error of a command its exit code.
 func classify(ctx context.Context, err error) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 )
 
 // An app is one invocation.
@@ -21,6 +22,7 @@ type app struct {
 	stopTimeout      time.Duration // from SIGTERM to SIGKILL after a preemption
 
 	owner   string
+	log     *zap.Logger // for the library
 	signals *relay
 	losses  lossWatch
 	place   string        // the namespace and the store, as messages name them
@@ -31,7 +33,7 @@ func main() {
 	host, _ := os.Hostname() // the pid alone will do
 	ctx, signals := newRelay()
 	startReaping()
-	a := &app{ttl: 15 * time.Second, owner: fmt.Sprintf("%s:%d", host, os.Getpid()), signals: signals}
+	a := &app{ttl: 15 * time.Second, owner: fmt.Sprintf("%s:%d", host, os.Getpid()), log: zap.NewNop(), signals: signals}
 	cmd, err := a.root().ExecuteContextC(ctx)
 	os.Exit(report(err, cmd.CommandPath()))
 }
@@ -61,7 +63,7 @@ it is not found), 75 busy or over the rate, 69 store unavailable, 76 lock lost,
 	flags.StringVar(&a.store, "store", "", "`URL` of the store (default $DSYNC_URL, or else a SQLite file for this host)")
 	flags.StringVar(&a.namespace, "namespace", "", "`NAME` that keys are kept under (default $DSYNC_NAMESPACE, or else \"dsync\")")
 	flags.Var((*duration)(&a.ttl), "ttl", "how long a lock outlives a crash")
-	root.AddCommand(a.run(), a.elect(), a.leader(), a.members(), a.shards(), a.ls(), a.inspect(), a.evict(), a.rate(), a.check())
+	root.AddCommand(a.run(), a.cron(), a.job(), a.elect(), a.leader(), a.members(), a.shards(), a.ls(), a.inspect(), a.evict(), a.rate(), a.check())
 	return root
 }
 

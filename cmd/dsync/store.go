@@ -10,7 +10,6 @@ import (
 
 	"github.com/adrg/xdg"
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
 
 	"github.com/dsync-go/dsync"
 	_ "github.com/dsync-go/dsync/backend/all"
@@ -48,7 +47,7 @@ func (a *app) open(cmd *cobra.Command) (*dsync.Client, error) {
 	}
 	a.place = fmt.Sprintf("namespace %q of %s", namespace, storeName(url))
 	c, err := dsync.Open(cmd.Context(), url, dsync.WithNamespace(namespace), dsync.WithTTL(a.ttl), dsync.WithOwner(a.owner),
-		dsync.WithOnLost(a.losses.report), dsync.WithLogger(zap.NewNop()))
+		dsync.WithOnLost(a.losses.report), dsync.WithLogger(a.log))
 	if inherited && errors.Is(err, dsync.ErrInvalid) && strings.Contains(err.Error(), ": namespace ") {
 		err = fmt.Errorf("%w; it comes from %s", err, namespaceVariable)
 	}

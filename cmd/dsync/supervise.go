@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 
 	"github.com/dsync-go/dsync"
@@ -28,42 +29,55 @@ func cannotStart(err error) error {
 
 // supervise has hold get a lease on key, and runs argv for as long as it lasts.
 func (a *app) supervise(ctx context.Context, c *dsync.Client, key string, argv []string, hold func(work) error) error {
-	if a.granted == 0 { // once, since after a loss the store may be down
-		info, err := c.Describe(ctx)
-		if err != nil {
-			return err
-		}
-		if err := a.grace.check(a.ttl, info.TTL); err != nil {
-			return err
-		}
-		a.granted = info.TTL
+	if err := a.checkGrace(ctx, c); err != nil {
+		return err
 	}
 	stopShowing := a.showQueue(ctx, c, key)
 	defer stopShowing()
 
-	var ended error // the loss or the preemption
-	err := hold(func(_ context.Context, l *dsync.Lease) error {
+	var ended error
+	err := hold(func(_ context.Context, l *dsync.Lease) (err error) {
 		stopShowing()
-		lost := a.losses.watch(l)
-		if ended = l.Err(); ended != nil {
-			return ended
-		}
-		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-		cmd.Env = append(os.Environ(), "DSYNC_KEY="+key, "DSYNC_TOKEN="+l.Token().String())
-		child, err := a.signals.start(ctx, func() (*child, error) { return startChild(cmd) })
-		if err != nil {
-			return err
-		}
-		defer child.close()
-		defer a.signals.forget()
-
-		if ended = a.await(ctx, child, l, lost); ended == nil && child.code != 0 {
-			return exit{code: child.code}
-		}
-		return ended
+		ended, err = a.runChild(ctx, key, l, argv)
+		return cmp.Or(ended, err)
 	})
 	return cmp.Or(ended, err)
+}
+
+// checkGrace compares the grace with the TTL that the store grants.
+func (a *app) checkGrace(ctx context.Context, c *dsync.Client) error {
+	if a.granted != 0 { // it asks once, since after a loss the store may be down
+		return nil
+	}
+	info, err := c.Describe(ctx)
+	if err != nil {
+		return err
+	}
+	a.granted = info.TTL
+	return a.grace.check(a.ttl, info.TTL)
+}
+
+// runChild runs argv for as long as l lasts, with env added to its environment. ended is
+// the loss or the preemption. Without one, err says why the child did not exit with 0.
+func (a *app) runChild(ctx context.Context, key string, l *dsync.Lease, argv []string, env ...string) (ended, err error) {
+	lost := a.losses.watch(l)
+	if ended = l.Err(); ended != nil {
+		return ended, nil
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"DSYNC_KEY=" + key, "DSYNC_TOKEN=" + l.Token().String()})
+	child, err := a.signals.start(ctx, func() (*child, error) { return startChild(cmd) })
+	if err != nil {
+		return nil, err
+	}
+	defer child.close()
+	defer a.signals.forget()
+
+	if ended = a.await(ctx, child, l, lost); ended == nil && child.code != 0 {
+		return nil, exit{code: child.code}
+	}
+	return ended, nil
 }
 
 // await waits for the child, and stops it if l ends first. It returns the loss or the

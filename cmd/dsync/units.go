@@ -27,6 +27,25 @@ func (d *duration) Set(text string) error {
 	return err
 }
 
+// An integer is a flag that takes a whole number, and says so if it gets anything else.
+type integer int
+
+func (n *integer) Type() string { return "int" }
+
+func (n *integer) String() string { return strconv.Itoa(int(*n)) }
+
+func (n *integer) Set(text string) error {
+	parsed, err := strconv.ParseInt(text, 0, 0)
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return errors.New("the number is out of range")
+	case err != nil:
+		return errors.New("it must be a whole number, such as 3")
+	}
+	*n = integer(parsed)
+	return nil
+}
+
 // A pace is the value of --rate: n in each per.
 type pace struct {
 	n   int
