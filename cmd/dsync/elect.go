@@ -28,7 +28,8 @@ neither displaces a leader nor is displaced.`,
   dsync elect --priority -1 scheduler last-resort -- ./scheduler`,
 	}
 	flags := cmd.Flags()
-	priority := flags.Int("priority", 0, "take over from a leader whose priority is below `N`, which may be negative (default: none)")
+	var priority integer
+	flags.Var(&priority, "priority", "take over from a leader whose priority is below `N`, which may be negative (default: none)")
 	a.stopTimeout = 30 * time.Second
 	flags.Var((*duration)(&a.stopTimeout), "stop-timeout", "time from SIGTERM to SIGKILL when a higher priority takes over")
 	a.grace.addTo(cmd)
@@ -44,7 +45,7 @@ neither displaces a leader nor is displaced.`,
 	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 		var opts []dsync.Option
 		if flags.Changed("priority") {
-			opts = append(opts, dsync.WithPriority(*priority))
+			opts = append(opts, dsync.WithPriority(int(priority)))
 		}
 		election := dsync.NewElection(c, args[0], opts...)
 		for {

@@ -86,7 +86,7 @@ func TestLeaderWithNoPriorityIsNotDisplaced(t *testing.T) {
 func TestWrongPriorityOrLimitIsRefusedBeforeConnecting(t *testing.T) {
 	t.Parallel()
 	s := shell{t, "nosuch://", t.TempDir()}
-	s.start("elect", "--priority", "high", "k", "v", "--", "true").exits(64, "--priority")
+	s.start("elect", "--priority", "high", "k", "v", "--", "true").exits(64, `"--priority" flag: it must be a whole number`)
 	s.start("elect", "--stop-timeout", "1s", "k", "v", "--", "true").exits(64, "needs --priority")
 	s.start("elect", "--priority", "1", "--stop-timeout", "-1s", "k", "v", "--", "true").exits(64, "negative")
 	s.start("run", "--max-hold", "0", "k", "--", "true").exits(64, "--max-hold must be positive")

@@ -72,6 +72,11 @@ live owner keeps it above half of its TTL.`
 		if err != nil {
 			return nil, "", err
 		}
+		if len(rows) == 0 && arg != "" {
+			if hint := shardsHint(ctx, c, arg); hint != "" {
+				return rows, hint, nil
+			}
+		}
 		return rows, a.hint(rows, none, arg), nil
 	})
 }

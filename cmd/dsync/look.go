@@ -17,7 +17,7 @@ func (a *app) leader() *cobra.Command {
 		Example: "  curl \"http://$(dsync leader scheduler)/status\"\n  dsync leader --watch scheduler",
 		Args:    takes(1, 1),
 	}
-	watch := cmd.Flags().Bool("watch", false, "print a line for each change, and an empty one for a vacancy")
+	watch := cmd.Flags().BoolP("watch", "w", false, "print a line for each change, and an empty one for a vacancy")
 	cmd.RunE = a.connected(func(ctx context.Context, c *dsync.Client, args []string) error {
 		election := dsync.NewElection(c, args[0])
 		if !*watch {
@@ -62,7 +62,13 @@ has released it and passed it on, the next holder is the one who is evicted.`,
 			if err != nil {
 				return err
 			}
-			return c.Evict(ctx, args[0], token)
+			err = c.Evict(ctx, args[0], token)
+			if errors.Is(err, dsync.ErrStaleToken) {
+				if hint := shardsHint(ctx, c, args[0]); hint != "" {
+					return exit{exitNothing, fmt.Errorf("%w; %s", err, hint)}
+				}
+			}
+			return err
 		}),
 	}
 }

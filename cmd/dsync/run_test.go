@@ -187,7 +187,7 @@ func TestElect(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(s shell) {
 		s.start("leader", "k").exits(1, "no leader")
-		watcher := s.start("leader", "--watch", "k").prints("\n")
+		watcher := s.start("leader", "-w", "k").prints("\n")
 		a := s.holding("--ttl", "2s", "elect", "k", "alpha")
 		b := s.start("elect", "k", "beta", "--", "sh", "-c", "until [ -e quit ]; do sleep 0.02; done; exit 5")
 		s.queued(2)

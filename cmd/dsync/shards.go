@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -77,6 +78,14 @@ func workersCount(ctx context.Context, c *dsync.Client, key string) (int, error)
 		workers[i].Value = m.Value
 	}
 	return shard.Count(workers), err
+}
+
+// shardsHint says where the claims of key are if it has the workers of Shards, or returns "".
+func shardsHint(ctx context.Context, c *dsync.Client, key string) string {
+	if n, err := workersCount(ctx, c, key); err != nil || n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(`key %q names Shards, whose claims have keys of their own; "dsync ls %s" lists them`, key, strings.TrimSuffix(shard.Key(key, 0), "0"))
 }
 
 func printShards(out io.Writer, rows []shardRow) error {

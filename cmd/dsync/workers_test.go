@@ -86,6 +86,10 @@ func TestShardsFindsTheCountAndTheOwners(t *testing.T) {
 	watcher.prints(`"shard":1,"state":"held"`)
 	s.start("shards", "k").exits(0, "").
 		shows(fmt.Sprintf(`^SHARD.*\n0 +held +"web\\x1b\[2J\\u009b" +%d\n1 +held +\S+ +%d\n$`, want[0].Token, want[1].Token))
+	s.start("evict", "k", want[0].Token.String()).exits(1, `"dsync ls dsync.shards/`)
+	_, hint, _ := strings.Cut(s.start("ls", "k").exits(0, "names Shards").stderr.String(), `"dsync ls `)
+	prefix, _, _ := strings.Cut(hint, `"`)
+	s.start("ls", prefix).exits(0, "").shows(`/1 +held`)
 	s.start("shards", "--count", "3", "k").exits(0, "the workers have 2 shards, not 3")
 	if got := listed[row](s, "shards", "--count", "3", "k"); !slices.Equal(got, want) {
 		t.Errorf("the shards are %#v, want %#v", got, want)
