@@ -52,11 +52,14 @@ func (s shell) replica(script string, flags ...string) *process {
 	return s.start(slices.Concat([]string{"cron", "--catch-up", "2h"}, flags, []string{"@every 24h", "k", "--", "sh", "-c", script})...)
 }
 
+// stubbornOnce hangs in the first try, and in the next prints what is left of the first.
+const stubbornOnce = `if [ -e pids ]; then ` + survivors + `; else ` + stubborn + `; fi`
+
 func TestRunOfAKilledReplicaIsTakenOver(t *testing.T) {
 	t.Parallel()
 	s := shell{t, testredis.Start(t).URL, t.TempDir()}
 	due := s.overdue()
-	const script = `echo $DSYNC_DUE >>runs; if [ -e pids ]; then ` + survivors + `; else ` + stubborn + `; fi`
+	const script = `echo $DSYNC_DUE >>runs; ` + stubbornOnce
 	first := s.replica(script, "--ttl", "4s").prints("ready")
 	second, third := s.replica(script), s.replica(script)
 	s.queued(3)
@@ -108,10 +111,14 @@ func TestRunThatHangsIsDeadBeforeItsRetry(t *testing.T) {
 	s := shell{t, testsqlite.New(t).URL, t.TempDir()}
 	s.overdue()
 	flags := []string{"--retries", "1", "--retry-pause", "0"}
-	first := s.replica(stubborn, append(flags, "--max-hold", "2s")...).prints("ready")
+	first := s.replica(stubbornOnce, append(flags, "--max-hold", "2s")...).prints("ready")
 	second := s.replica(survivors, flags...)
 	first.says("has failed: it was stopped after --max-hold 2s")
-	second.prints("checked").shows(`^checked\n$`)
+	printed := func() string { return first.stdout.String() + second.stdout.String() } // either may make the retry
+	storetest.Eventually(t, "the retry", func() bool { return strings.Contains(printed(), "checked") })
+	if got := printed(); got != "ready\nchecked\n" {
+		t.Errorf("the tries printed %q", got)
+	}
 }
 
 func TestLateRunIsSkippedAndLogged(t *testing.T) {
