@@ -3,9 +3,7 @@ package latch
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -16,11 +14,25 @@ import (
 // Max is the most parts that fit in a cell.
 const Max = 1000
 
-// A state is the value of the cell latch:<key>. In format 1 that is "1 ", a byte that changes
-// with each write, and a bit for each part: bit i%8 of byte i/8, without trailing zero bytes.
+// resetMemory is how long the cell outlives a Reset if no part is done. Requests from
+// the batch before are refused for that long.
+const resetMemory = time.Hour
+
+// A batch numbers the uses of a latch. It is 0 until the first Reset, and again once the cell
+// has expired. Each Reset moves it to the next of 1 to 127.
+type batch byte
+
+func (b batch) next() batch { return b%127 + 1 }
+
+// follows reports whether there must have been a Reset between earlier and b.
+func (b batch) follows(earlier batch) bool { return b != earlier && b != 0 }
+
+// A state is the value of the cell latch:<key>. In format 1 that is "1 ", a byte that holds
+// batch<<1 | flip, and a bit for each part: bit i%8 of byte i/8, without trailing zero bytes.
 type state struct {
 	stored string // empty if the cell is
-	count  byte
+	batch  batch
+	flip   byte // changes with each Done, because a swap must change the value to extend its life
 	done   parts
 }
 
@@ -41,14 +53,14 @@ func load(key string) func(context.Context, *engine.Session) (state, error) {
 		if !ok || rest == "" {
 			return st, cell(key).Foreign(c.Value)
 		}
-		st.count = rest[0]
+		st.batch, st.flip = batch(rest[0]>>1), rest[0]&1
 		copy(st.done[:], rest[1:])
 		return st, nil
 	}
 }
 
 func (st state) encode() string {
-	return "1 " + string([]byte{st.count}) + strings.TrimRight(string(st.done[:]), "\x00")
+	return "1 " + string([]byte{byte(st.batch)<<1 | st.flip}) + strings.TrimRight(string(st.done[:]), "\x00")
 }
 
 func (st state) pending(n int) (missing []int) {
@@ -62,58 +74,64 @@ func (st state) pending(n int) (missing []int) {
 
 // A Latch lets the concurrent calls of Done in one process share their writes.
 type Latch struct {
-	mu      sync.Mutex  // guards calling
-	calling map[int]int // how many calls of Done are under way for each part
+	mu      sync.Mutex   // guards calling
+	calling map[mark]int // how many calls of Done are under way for each mark
 }
 
-func (l *Latch) count(part, change int) {
+// A mark is what a call of Done has to record.
+type mark struct {
+	batch batch
+	part  int
+}
+
+func (l *Latch) count(m mark, change int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.calling == nil {
-		l.calling = make(map[int]int)
+		l.calling = make(map[mark]int)
 	}
-	if l.calling[part] += change; l.calling[part] == 0 {
-		delete(l.calling, part)
+	if l.calling[m] += change; l.calling[m] == 0 {
+		delete(l.calling, m)
 	}
 }
 
-// next returns the value to write in place of st, and how long to keep it.
-//
-// It never puts a part into an empty cell. That request could land after a Reset has emptied
-// the cell again, and the next batch would find the part done. So the first write has no parts.
-func (l *Latch) next(st state, retention time.Duration) (string, time.Duration) {
-	if st.stored == "" {
-		return state{count: byte(rand.Uint32())}.encode(), time.Minute
-	}
+// next returns the value to write in place of st.
+func (l *Latch) next(st state) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i := range l.calling {
-		st.done[i/8] |= 1 << (i % 8)
+	for m := range l.calling {
+		if !st.batch.follows(m.batch) {
+			st.done[m.part/8] |= 1 << (m.part % 8)
+		}
 	}
-	st.count++
-	return st.encode(), retention
+	st.flip ^= 1
+	return st.encode()
 }
 
 // Done records a part, and starts the retention anew.
+//
+// The call belongs to the batch that it reads first. Its write may open the latch while the
+// reply is lost, so a retry that finds a later batch must leave that one alone.
 func (l *Latch) Done(ctx context.Context, e *engine.Engine, r engine.Request, part int, retention time.Duration) error {
-	l.count(part, 1)
-	defer l.count(part, -1)
-	for conflicts := 0; ; {
-		st, err := engine.AskPatiently(ctx, e, r, load(r.Key))
-		// After a conflict, someone else has just started the retention anew.
-		if err != nil || st.done.has(part) && (retention == 0 || conflicts > 0) {
-			return err
-		}
-		to, keep := l.next(st, retention)
-		swapped, err := engine.AskPatiently(ctx, e, r, cell(r.Key).Replace(st.stored, to, keep))
-		switch {
-		case err != nil || swapped && st.stored != "":
-			return err
-		case !swapped:
-			conflicts++
-			e.Sleep(ctx, e.RetryPause(conflicts)) // losers that all read again at once would collide again
-		}
+	st, err := engine.AskPatiently(ctx, e, r, load(r.Key))
+	if err != nil {
+		return err
 	}
+	m := mark{st.batch, part}
+	l.count(m, 1)
+	defer l.count(m, -1)
+	for conflicts := 0; err == nil && !st.batch.follows(m.batch); conflicts++ {
+		// After a conflict, someone else has just started the retention anew.
+		if st.done.has(part) && (retention == 0 || conflicts > 0) {
+			return nil
+		}
+		if swapped, err := engine.AskPatiently(ctx, e, r, cell(r.Key).Replace(st.stored, l.next(st), retention)); swapped || err != nil {
+			return err
+		}
+		e.Sleep(ctx, e.RetryPause(conflicts+1)) // losers that all read again at once would collide again
+		st, err = engine.AskPatiently(ctx, e, r, load(r.Key))
+	}
+	return err
 }
 
 // Wait polls until all n parts are done, and reports the wait to the hook.
@@ -146,25 +164,15 @@ func Pending(ctx context.Context, e *engine.Engine, key string, n int) ([]int, e
 	return st.pending(n), nil
 }
 
-// Reset empties the cell. If a reply is lost, the cell that it finds afterwards may belong
-// to the next batch, so it then gives up unless that cell is empty.
+// Reset starts the next batch. It does not empty the cell, because a late request from the
+// first Done of a batch would then succeed.
 func Reset(ctx context.Context, e *engine.Engine, key string) error {
-	for doubtful := false; ; {
-		st, err := engine.AskKey(ctx, e, key, load(key))
-		if err != nil || st.stored == "" {
+	st, err := engine.AskKey(ctx, e, key, load(key))
+	for first := st.batch; err == nil && !st.batch.follows(first); {
+		if swapped, err := engine.AskKey(ctx, e, key, cell(key).Replace(st.stored, state{batch: first.next()}.encode(), resetMemory)); swapped || err != nil {
 			return err
 		}
-		if doubtful {
-			return engine.KeyError(engine.ErrUnavailable, key, errors.New("the reset may not have taken effect"))
-		}
-		attempts := 0
-		emptied, err := engine.AskKey(ctx, e, key, func(ctx context.Context, s *engine.Session) (bool, error) {
-			attempts++
-			return cell(key).Replace(st.stored, "", 0)(ctx, s)
-		})
-		if emptied || err != nil {
-			return err
-		}
-		doubtful = attempts > 1
+		st, err = engine.AskKey(ctx, e, key, load(key))
 	}
+	return err
 }
