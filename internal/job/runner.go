@@ -145,8 +145,10 @@ func (j runner) perform(ctx, working context.Context, l *engine.Lease, started r
 		}
 	})
 	defer stop()
+	err := j.work(working, moment(started.due), l)
+	stop() // the time that it takes to record the outcome must not change it
 
-	switch err, lease := j.work(working, moment(started.due), l), l.Err(); {
+	switch lease := l.Err(); {
 	case errors.Is(lease, engine.ErrMaxHold):
 		return j.end(ctx, started, overdue)
 	case err == nil:
