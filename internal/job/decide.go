@@ -47,6 +47,8 @@ func (p Policy) decide(s state, now, latest, next int64) decision {
 		return decision{try, latest}
 	case latest > s.cursor:
 		return decision{skip, latest}
+	case s.phase == running && now < s.due: // a replica whose clock is ahead has started it
+		return decision{wait, s.due}
 	case s.phase == running, retry && retryAt <= now:
 		return decision{try, s.due}
 	case retry && (next == 0 || retryAt < next):
