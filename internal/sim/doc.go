@@ -24,6 +24,12 @@
 // and must then settle. After that, one at a time joins, leaves, crashes or restarts,
 // and each move is counted. Seed 41 has 100 workers that are 40 ms from the store.
 //
+// Seeds above 1,000,000 have one Job or one Latch. A tenth as many of them run, or
+// only they with -scripts. A job's replicas meet faults and stop near due times and
+// during tries, and one seed in sixteen lasts two weeks. A latch is reset as soon as
+// it opens, while calls of Done are still under way. Seed 1000001 has 100 replicas
+// that are 40 ms from the store, and 1000002 has 1,000 parts from 100 such clients.
+//
 // A seed fixes the clients, the faults and each goroutine's choices. It cannot
 // fix Go's scheduler or the jitter of dsync's retries, so -seed runs the seed up
 // to 100 times and stops at the first failure. If a panic ends the process, the

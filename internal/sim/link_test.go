@@ -28,6 +28,7 @@ type link struct {
 	delays         []span                     // when requests landed late, or queued at the store
 	enqueueAnswers map[string][]time.Duration // by key, when the client heard one
 	requests       map[string]int             // by kind; nil unless they are being counted
+	asked          []time.Duration            // when each request but a renewal was sent, in a world with a script
 	unanswered     time.Duration              // when the first renewal since the last answer was sent, or never
 }
 
@@ -110,6 +111,9 @@ func send[T any](ctx context.Context, l *link, key, what string, serve func() (T
 
 func (l *link) count(what string) {
 	l.w.locked(func() {
+		if l.w.script != noScript && what != "Renew" {
+			l.asked = append(l.asked, l.w.now())
+		}
 		if l.requests != nil {
 			l.requests[what]++
 		}

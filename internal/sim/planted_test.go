@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -124,6 +125,34 @@ var bugs = []bug{
 		"w.lease.Unlist()", ""},
 	{"an idle key's queue is kept", leftovers, "internal/engine/queue.go",
 		"delete(q.engine.queues, q.key)", ""},
+	{"a job skips a due time within the catch-up", jobKept, "internal/job/decide.go",
+		"now-max(latest, s.ended) <=", "now-latest <="},
+	{"a job ignores the catch-up", jobOnTime, "internal/job/decide.go",
+		"<= int64(p.CatchUp)", "<= 100*int64(p.CatchUp)"},
+	{"a slow replica takes over early", jobOnTime, "internal/job/decide.go",
+		"s.phase == running && now < s.due", "false"},
+	{"a job's success is retried", jobOnce, "internal/job/decide.go",
+		"(s.phase == failed || s.phase == overdue) &&", "s.phase != fresh &&"},
+	{"a job has one retry too many", jobTries, "internal/job/decide.go",
+		"s.failures <= p.Retries", "s.failures <= p.Retries+1"},
+	{"an interrupted try is used up", jobTries, "internal/job/runner.go",
+		"return nil // it was interrupted", "return j.end(ctx, started, failed) // it was interrupted"},
+	{"hung work does not use up its try", jobTries, "internal/job/runner.go",
+		"_ = j.end(ctx, started, overdue)", ""},
+	{"a job runs under a shared lease", jobAlone, "job.go",
+		"engine.Exclusive", "engine.Shared"},
+	{"WithMaxHold replaces the outcome of work that has returned", jobLast, "internal/job/runner.go",
+		"stop() // the time", "// the time"},
+	{"Last leaves out the error", jobLast, "internal/job/last.go",
+		"err == nil && s.phase == failed", "false"},
+	{"an idle job polls", jobIdle, "internal/job/runner.go",
+		"time.Duration(d.at-seen.clock())", "min(time.Minute, time.Duration(d.at-seen.clock()))"},
+	{"a retried Done marks the next batch", latching, "internal/latch/latch.go",
+		"e.Sleep(ctx, e.RetryPause(conflicts+1))", "return l.Done(ctx, e, r, part, retention)"},
+	{"Reset empties a latch's cell", latching, "internal/latch/latch.go",
+		"state{batch: first.next()}.encode()", `""`},
+	{"Done gives up after a conflict", latching, "internal/latch/latch.go",
+		"st.done.has(part) && (retention == 0 || conflicts > 0)", "conflicts > 0"},
 }
 
 func TestPlantedBugsMatchTheSource(t *testing.T) {
@@ -140,10 +169,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(b.name, func(t *testing.T) {
 			report := regexp.MustCompile(`sim: (\d+) seeds broke ` + regexp.QuoteMeta(string(b.breaks)))
 			fleets := fmt.Sprint("-fleets=", strings.HasPrefix(b.file, "internal/shard/") || b.breaks == ranking || b.breaks == quiet)
+			scripts := fmt.Sprint("-scripts=", slices.Contains([]promise{jobKept, jobOnce, jobOnTime, jobAlone, jobTries, jobLast, jobIdle, latching}, b.breaks))
 			var out []byte
 			for _, seeds := range []string{"40", "200", "2000"} { // a few bugs show in only one seed of a hundred
 				// The simulation is meant to fail, and its output says how.
-				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds, fleets).CombinedOutput()
+				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds, fleets, scripts).CombinedOutput()
 				if caught := report.FindSubmatch(out); caught != nil {
 					t.Logf("%s of %s seeds broke %s", caught[1], seeds, b.breaks)
 					return

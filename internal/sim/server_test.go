@@ -31,6 +31,7 @@ type server struct {
 	// The world's mutex guards the rest.
 	busyUntil time.Duration
 	steps     []landedStep
+	jobStates []jobState
 	claims    map[int64]*storedClaim // by sequence number
 }
 

@@ -236,7 +236,11 @@ func (s *session) Swap(ctx context.Context, name, from, to string, keep time.Dur
 		from, to = shiftCell(from, s.cellShift()), shiftCell(to, s.cellShift())
 	}
 	return s.exec(ctx, keyOfCell(name), "Swap", func() (err error) {
-		s.w.server.changeRate(keyOfCell(name), func() { err = s.inner.Swap(background, name, from, to, keep) })
+		s.w.server.changeRate(keyOfCell(name), func() {
+			if err = s.inner.Swap(background, name, from, to, keep); err == nil {
+				s.w.server.swapped(name, to)
+			}
+		})
 		s.client.note(keyOfCell(name), "  store: Swap from %q to %q: %v", from, to, err)
 		return err
 	})

@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	seedCount  = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
-	onlyFleets = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
-	oneSeed    = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
+	seedCount   = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
+	onlyFleets  = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
+	onlyScripts = flag.Bool("scripts", false, "run only the seeds that have a job or a latch, as many as -seeds says")
+	oneSeed     = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
 const (
@@ -83,6 +84,15 @@ func seeds() (list []uint64) {
 		n = 25
 	case n == 0:
 		n, list = 200, slices.Clone(pastFaults)
+	}
+	scripts := n / 10
+	if *onlyScripts {
+		scripts, n, list = n, 0, nil
+	} else if *onlyFleets {
+		scripts = 0
+	}
+	for i := range scripts {
+		list = append(list, uint64(scriptSeeds+i+1))
 	}
 	for i := range n {
 		if seed := uint64(i + 1); !*onlyFleets || newWorld(seed).fleet != noFleet {

@@ -35,6 +35,7 @@ type plan struct {
 	crowd     bool      // 100 clients offer more than the store can serve
 	fleet     fleetKind // if set, workers take the place of random operations
 	large     bool      // the fleet has 100 workers, 40 ms from the store
+	script    script    // if set, it takes the place of both
 	traffic   traffic
 	ttl       time.Duration // that the store grants
 	askedTTL  time.Duration // that clients ask for
@@ -46,8 +47,8 @@ type plan struct {
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s, fleet %q",
-		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic, p.fleet)
+	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s, fleet %q, script %q",
+		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic, p.fleet, p.script)
 }
 
 // A world is one run of the simulation. Its times count from its start.
@@ -114,6 +115,9 @@ func newWorld(seed uint64) *world {
 	if p.clockless {
 		p.skew = pick(d, 0, 20*ms, 250*ms)
 	}
+	if seed > scriptSeeds {
+		p.chooseScript(d)
+	}
 	w := &world{plan: p, dice: d, lockKeys: []string{"a", "A", "a/b"}[:1+d.below(3)], exceptions: make(map[exception]bool)}
 	w.quotas = newQuotas(w)
 	return w
@@ -144,6 +148,10 @@ func (w *world) afterwards(check func()) {
 func (w *world) run() {
 	w.start = time.Now()
 	w.server = newServer(w)
+	if w.script != noScript {
+		w.runScript()
+		return
+	}
 	leave := w.occupyOtherNamespace()
 	var working sync.WaitGroup
 	if w.fleet == noFleet {
