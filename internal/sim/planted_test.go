@@ -77,7 +77,7 @@ var bugs = []bug{
 		"cmp.Compare(a.arrival, b.arrival)", "cmp.Compare(b.arrival, a.arrival)"},
 	{"a rate's cells are kept for an hour", leftovers, "internal/rate/cells.go",
 		"-p.now) + backend.KeepFull", "-p.now) + time.Hour"},
-	{"a job does not look at its mark again", runsOnce, "internal/job/job.go",
+	{"a job does not look at its mark again", runsOnce, "internal/job/do.go",
 		"case err == nil && !due:", "case err == nil && !due && false:"},
 	{"MultiMutex watches only its last lease", multiKeys, "internal/engine/multi.go",
 		"Bind(values, leases...)", "Bind(context.WithoutCancel(values), leases[len(leases)-1])"},
