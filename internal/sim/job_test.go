@@ -46,6 +46,7 @@ type try struct {
 	began, ended time.Duration
 	err          error // that it returned
 	leaseErr     error // when it returned
+	stopped      bool  // its replica had been stopped by then
 }
 
 func (t *try) String() string {
@@ -165,7 +166,7 @@ func (j *job) work(ctx context.Context, t *try) (err error) {
 	j.begin(t)
 	defer func() {
 		leaseErr := t.lease.Err()
-		w.locked(func() { t.ended, t.err, t.leaseErr = w.now(), err, leaseErr })
+		w.locked(func() { t.ended, t.err, t.leaseErr, t.stopped = w.now(), err, leaseErr, t.stopAt != never })
 		t.note(jobKey, "returns %v, and its lease has %v", err, leaseErr)
 	}()
 	length := d.upTo(pick(d, ms, ms, time.Second, w.ttl/2, w.ttl/2, 4*w.ttl))

@@ -33,8 +33,18 @@ func (j *job) check() {
 		}
 	}
 	if j.w.large {
-		fmt.Printf("sim: 100 replicas, 40 ms from the store, started a job %v after its due time\n", j.tries[0].began+j.tries[0].link.skew-j.when(dues[0]))
+		j.printPace(j.when(dues[0]) - j.w.skew)
 	}
+}
+
+// printPace prints how soon a large fleet dealt with its first due time.
+func (j *job) printPace(due time.Duration) {
+	var asked []time.Duration
+	for _, r := range j.replicas {
+		asked = append(asked, filter(r.link.asked, func(at time.Duration) bool { return at >= due && at < due+j.period*3/4 })...)
+	}
+	fmt.Printf("sim: 100 replicas, 40 ms from the store, started a job after %v, and were idle after %v and %d requests\n",
+		j.tries[0].began-due, slices.Max(asked)-due, len(asked))
 }
 
 // over returns when t returned, or passed its longest hold.
@@ -53,7 +63,7 @@ func (j *job) settled(t *try) bool {
 
 // mayHaveFailed reports whether t may have used up a try.
 func (j *job) mayHaveFailed(t *try) bool {
-	return j.overdue(t, t.ended) || t.err != nil && t.ended < t.stopAt && !errors.Is(t.leaseErr, dsync.ErrLost)
+	return j.overdue(t, t.ended) || t.err != nil && !t.stopped && !errors.Is(t.leaseErr, dsync.ErrLost)
 }
 
 // checkDue checks that a due time was tried as often as it should be, and no more.

@@ -131,6 +131,8 @@ var bugs = []bug{
 		"<= int64(p.CatchUp)", "<= 100*int64(p.CatchUp)"},
 	{"a slow replica takes over early", jobOnTime, "internal/job/decide.go",
 		"s.phase == running && now < s.due", "false"},
+	{"a job counts from when it started", jobOnTime, "internal/job/runner.go",
+		"cursor: d.at, due: d.at", "cursor: seen.now, due: d.at"},
 	{"a job's success is retried", jobOnce, "internal/job/decide.go",
 		"(s.phase == failed || s.phase == overdue) &&", "s.phase != fresh &&"},
 	{"a job has one retry too many", jobTries, "internal/job/decide.go",

@@ -69,10 +69,11 @@ func TestSimulation(t *testing.T) {
 	fmt.Printf("sim: %d runs, %d operations, %d runs failed\n", runs, operations, failed)
 }
 
-// pastFaults are seeds beyond the first 200 that have shown a fault in dsync.
+// pastFaults are seeds outside the default ranges that have shown a fault in dsync.
 var pastFaults = []uint64{
 	1125,       // a campaign's timeout called a method of the caller's context
 	1721, 3809, // Shards.Run outlived a Shutdown that came while it rejoined its group
+	1000021, // WithMaxHold replaced the outcome of a job that had returned
 }
 
 func seeds() (list []uint64) {
