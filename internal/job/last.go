@@ -91,9 +91,10 @@ func describe(ctx context.Context, e *engine.Engine, key string, s state) (r Rec
 		return Record{}, false, err
 	}
 	complete = r.Owner != "" && (s.phase != failed || r.Err != "")
-	if s.phase == failed {
+	switch s.phase {
+	case failed:
 		r.Err = cmp.Or(r.Err, "it failed, and its error was not recorded")
-	} else if s.phase == overdue {
+	case overdue:
 		r.Err = engine.ErrMaxHold.Error()
 	}
 	return r, complete, nil
