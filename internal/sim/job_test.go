@@ -212,7 +212,10 @@ func (j *job) begin(t *try) {
 }
 
 // overdue reports whether WithMaxHold had ended t's lease by that time.
-func (j *job) overdue(t *try, at time.Duration) bool { return j.maxHold > 0 && at >= t.began+j.maxHold }
+func (j *job) overdue(t *try, at time.Duration) bool {
+	lostFirst := errors.Is(t.leaseErr, dsync.ErrLost) && !errors.Is(t.leaseErr, dsync.ErrMaxHold)
+	return j.maxHold > 0 && at >= t.began+j.maxHold && !lostFirst
+}
 
 func (j *job) fail(p promise, at time.Duration, format string, args ...any) {
 	j.w.fail(p, at, nil, jobKey, "%s (%d replicas, period %v, catch-up %v, %d retries after %v, max hold %v)",
