@@ -28,7 +28,8 @@ func NewLatch(c *Client, key string, n int, opts ...Option) *Latch {
 }
 
 // Done records that a part is done. The record outlives the caller, and a second call for
-// the same part does no harm. Done retries through an outage until ctx ends.
+// the same part does no harm. Done retries through an outage until ctx ends. If a Reset comes
+// meanwhile, the part does not count for the next batch.
 func (l *Latch) Done(ctx context.Context, part int) error {
 	if err := l.checkAll(); err != nil {
 		return err
@@ -58,7 +59,8 @@ func (l *Latch) Pending(ctx context.Context) ([]int, error) {
 }
 
 // Reset forgets every part, so that the key can serve another batch. A waiter that has not
-// yet seen the latch open goes on waiting.
+// yet seen the latch open goes on waiting. The store keeps a few bytes for an hour, so that
+// a late request cannot mark a part of the next batch.
 func (l *Latch) Reset(ctx context.Context) error {
 	if err := l.checkAll(); err != nil {
 		return err
