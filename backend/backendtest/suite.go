@@ -37,11 +37,11 @@ type suite struct {
 func allTests() (all suite) {
 	// Those that wait longest come first, so that the others run meanwhile.
 	for _, part := range []suite{
-		expiryTests, editTests, orphanTests, lossTests, rebalanceTests, groupTests,
+		expiryTests, editTests, orphanTests, lossTests, rebalanceTests, groupTests, jobRetryTests,
 		contextTests, fencingTests, electionTests, blipTests, shutdownTests,
 		releaseTests, rateTests, quotaTests, spendTests, cellTests, evictTests, modelTests, sessionTests, renewalTests, exclusionTests,
 		fairnessTests, keyTests, onceTests, doTests, syncTests, multiTests, distanceTests,
-		maxHoldTests, valueTests, priorityTests, shardTests, delayTests,
+		maxHoldTests, valueTests, priorityTests, shardTests, delayTests, jobTests, jobRecordTests, latchTests,
 	} {
 		all.quick = append(all.quick, part.quick...)
 		all.heavy = append(all.heavy, part.heavy...)
