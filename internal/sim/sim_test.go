@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	seedCount  = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
-	onlyFleets = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
-	oneSeed    = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
+	seedCount   = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
+	onlyFleets  = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
+	onlyScripts = flag.Bool("scripts", false, "run only the seeds that have a job or a latch, as many as -seeds says")
+	oneSeed     = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
 const (
@@ -68,10 +69,11 @@ func TestSimulation(t *testing.T) {
 	fmt.Printf("sim: %d runs, %d operations, %d runs failed\n", runs, operations, failed)
 }
 
-// pastFaults are seeds beyond the first 200 that have shown a fault in dsync.
+// pastFaults are seeds outside the default ranges that have shown a fault in dsync.
 var pastFaults = []uint64{
 	1125,       // a campaign's timeout called a method of the caller's context
 	1721, 3809, // Shards.Run outlived a Shutdown that came while it rejoined its group
+	1000021, // WithMaxHold replaced the outcome of a job that had returned
 }
 
 func seeds() (list []uint64) {
@@ -83,6 +85,15 @@ func seeds() (list []uint64) {
 		n = 25
 	case n == 0:
 		n, list = 200, slices.Clone(pastFaults)
+	}
+	scripts := n / 10
+	if *onlyScripts {
+		scripts, n, list = n, 0, nil
+	} else if *onlyFleets {
+		scripts = 0
+	}
+	for i := range scripts {
+		list = append(list, uint64(scriptSeeds+i+1))
 	}
 	for i := range n {
 		if seed := uint64(i + 1); !*onlyFleets || newWorld(seed).fleet != noFleet {
