@@ -136,6 +136,7 @@ func (j runner) sign(ctx context.Context, started reading) reading {
 // perform calls the caller's function, and records its outcome. It returns only errors that
 // a retry cannot fix.
 func (j runner) perform(ctx, working context.Context, l *engine.Lease, started reading) error {
+	caller := ctx // it ends before working does, which its other children may not
 	ctx, _, done := engine.Enclose(ctx)
 	defer done()
 	// Work that hangs must use up its try before the key is freed.
@@ -153,7 +154,7 @@ func (j runner) perform(ctx, working context.Context, l *engine.Lease, started r
 		return j.end(ctx, started, overdue)
 	case err == nil:
 		return j.end(ctx, started, succeeded)
-	case ctx.Err() != nil || errors.Is(lease, engine.ErrLost) || errors.Is(lease, engine.ErrClosed):
+	case caller.Err() != nil || errors.Is(lease, engine.ErrLost) || errors.Is(lease, engine.ErrClosed):
 		return nil // it was interrupted, and stays running for someone to take over
 	default:
 		j.log("dsync: a job has failed", started.due, zap.Int("try", started.failures+1), zap.Error(err))
