@@ -11,7 +11,7 @@ var jobRetryTests = suite{
 	timed: []test{jobIsTakenOverAfterACrash},
 	core: []test{
 		jobErrorUsesUpATry, jobRetriesEndAtASuccess, jobIsRetriedByAnyReplica, jobRetryGivesWayToANewDueTime,
-		jobMaxHoldUsesUpATry, jobSurvivesALostReply, jobSuccessCountsOnceItsContextHasEnded,
+		jobMaxHoldUsesUpATry, jobSurvivesALostReply, jobSuccessCountsOnceItsContextHasEnded, jobCancelIsNeverAFailure,
 	},
 	coreTimed: []test{jobInterruptionUsesNoTry},
 }
@@ -167,4 +167,25 @@ func jobSuccessCountsOnceItsContextHasEnded(e *env) {
 	c.stop(r)
 	c.start()
 	c.triedBy(21, []jobTry{{10, 10}, {20, 20}})
+}
+
+// A context ends its children one by one. With many of them, the function often returns
+// before the others have ended.
+func jobCancelIsNeverAFailure(e *env) {
+	e.needCounts()
+	j := e.client().job(every(time.Second))
+	for range 20 {
+		ctx, cancel := context.WithCancel(e.ctx)
+		for range 2000 {
+			context.AfterFunc(ctx, func() {})
+		}
+		e.is(j.Run(ctx, func(ctx context.Context, _ time.Time, _ *dsync.Lease) error {
+			go cancel()
+			return untilStopped(ctx)
+		}), context.Canceled)
+		cancel()
+		run, err := j.Last(e.ctx)
+		e.ok(err)
+		equal(e, "the error of a cancelled run", run.Err, "")
+	}
 }

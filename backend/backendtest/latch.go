@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/backend"
 )
 
 var latchTests = suite{
@@ -42,31 +43,28 @@ func (e *env) latchCalls(l *dsync.Latch) []error {
 	return []error{l.Done(ctx, 0), l.Wait(ctx), errOf(l.Pending(ctx)), l.Reset(ctx)}
 }
 
-// The key and the batch are as large as they can be. The value is "1 ", a byte that changes
-// with each write, and a bit for each part.
+// The key and the batch are as large as they can be. The value is "1 ", a byte with the
+// batch's number and a bit that each write flips, and then a bit for each part.
 func latchKeepsItsFormat(e *env) {
 	e.needCounts()
 	key, s := everyByte(512), e.session()
 	latches := []*dsync.Latch{dsync.NewLatch(e.client().Client, key, 1000), dsync.NewLatch(e.client().Client, key, 1000)}
-	s.plant("latch:"+key, "1 \x00\xfc\xfb"+strings.Repeat("\xff", 122)+"\x3f")
+	s.plant("latch:"+key, "1 \x0a\xfc\xfb"+strings.Repeat("\xff", 122)+"\x3f")
 	missing := []int{0, 1, 10, 998, 999}
 	e.pending(latches[0], missing...)
 	opened := e.awaitLatch(latches[0])
 	e.crowd(len(missing), func(i int) error { return latches[i%2].Done(e.ctx, missing[i]) })
 	e.ok(receive(e, "the latch to open", opened))
-	stored := func() string {
-		cell, err := s.Load(e.ctx, "latch:"+key)
-		if e.ok(err); len(cell.Value) < 3 {
-			e.Fatalf("the cell holds %q", cell.Value)
-		}
-		return cell.Value[:2] + "?" + cell.Value[3:]
+	cell, err := s.Load(e.ctx, "latch:"+key)
+	all := strings.Repeat("\xff", 125)
+	if e.ok(err); cell.Value != "1 \x0a"+all && cell.Value != "1 \x0b"+all {
+		e.Fatalf("the open latch is stored as %q", cell.Value)
 	}
-	equal(e, "the open latch", stored(), "1 ?"+strings.Repeat("\xff", 125))
 
 	e.ok(latches[1].Reset(e.ctx))
-	s.holds("latch:"+key, "")
+	s.holds("latch:"+key, "1 \x0c")
 	e.ok(latches[0].Done(e.ctx, 9))
-	equal(e, "the latch with one part", stored(), "1 ?\x00\x02")
+	s.holds("latch:"+key, "1 \x0d\x00\x02")
 }
 
 func latchNeedsCells(e *env) {
@@ -146,7 +144,7 @@ func latchIgnoresALateWrite(e *env) {
 	l := c.latch(1)
 	e.ok(l.Done(e.ctx, 0))
 	e.ok(l.Reset(e.ctx))
-	e.ok(receive(e, "the first write", late)(e.ctx))
+	e.is(receive(e, "the first write", late)(e.ctx), backend.ErrConflict)
 	e.pending(l, 0)
 }
 
