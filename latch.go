@@ -28,8 +28,9 @@ func NewLatch(c *Client, key string, n int, opts ...Option) *Latch {
 }
 
 // Done records that a part is done. The record outlives the caller, and a second call for
-// the same part does no harm. Done retries through an outage until ctx ends. If a Reset comes
-// meanwhile, the part does not count for the next batch.
+// the same part does no harm. Done retries through an outage until ctx ends. The part belongs
+// to the batch that Done finds when it first reaches the store, and does not count for a later one.
+// So a call that is cut off from its start until after a Reset marks the next batch.
 func (l *Latch) Done(ctx context.Context, part int) error {
 	if err := l.checkAll(); err != nil {
 		return err

@@ -4,6 +4,7 @@ package latch
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -19,10 +20,17 @@ const Max = 1000
 const resetMemory = time.Hour
 
 // A batch numbers the uses of a latch. It is 0 until the first Reset, and again once the cell
-// has expired. Each Reset moves it to the next of 1 to 127.
+// has expired. Each Reset moves it to another of 1 to 127.
 type batch byte
 
-func (b batch) next() batch { return b%127 + 1 }
+// next picks at random after 0. Otherwise every batch that follows an expiry would get the same
+// number, and accept the late requests of the one before.
+func (b batch) next() batch {
+	if b == 0 {
+		return 1 + rand.N[batch](127)
+	}
+	return b%127 + 1
+}
 
 // follows reports whether there must have been a Reset between earlier and b.
 func (b batch) follows(earlier batch) bool { return b != earlier && b != 0 }
