@@ -55,6 +55,7 @@ func NewJob(c *Client, key string, s Schedule, opts ...Option) *Job {
 // If f returns an error, that is logged and uses up a try, as does [WithMaxHold]. A crash
 // does not, and neither does an error once ctx has ended or the lease was lost. Another
 // replica then takes over. So f should return an error, not nil, when it stops early.
+// Leave the release to Run: if f releases its lease, another replica may take that for a crash.
 //
 // Runs overlap only after a lost lease. Due times that pass during a run or an outage
 // collapse into the latest, which also cancels pending retries.

@@ -33,6 +33,15 @@ func (l *Lease) LimitHold(d time.Duration) {
 	})
 }
 
+// LiftHold takes away l's limit, unless that has already been reached.
+func (l *Lease) LiftHold() {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.checkHold(time.Now())
+	l.limit.stop()
+	l.limit = nil
+}
+
 // checkHold loses l if it has been held for too long. The holder is in touch with
 // the store, so its claim needs no margin beyond the promised lead.
 func (l *Lease) checkHold(now time.Time) {

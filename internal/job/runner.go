@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -24,11 +25,14 @@ type runner struct {
 	timetable timetable
 	policy    Policy
 	work      DueWork
+
+	// cursor is the latest that this runner has read or written, or 0 before its first look.
+	cursor int64
 }
 
 // Run runs a scheduled job until ctx or the schedule ends.
 func Run(ctx context.Context, e *engine.Engine, r engine.Request, next func(time.Time) time.Time, p Policy, work DueWork) error {
-	j := runner{e, r, next, p, work}
+	j := &runner{engine: e, request: r, timetable: next, policy: p, work: work}
 	for {
 		seen, d, err := j.look(ctx)
 		switch {
@@ -45,17 +49,22 @@ func Run(ctx context.Context, e *engine.Engine, r engine.Request, next func(time
 }
 
 // look reads the job's state and decides. It stores the starting point if there is none.
-func (j runner) look(ctx context.Context) (reading, decision, error) {
+//
+// A runner finds that the store has forgotten the state only when it wakes, just after a due
+// time. Starting from the present would drop that due time, so it starts from its own cursor.
+func (j *runner) look(ctx context.Context) (reading, decision, error) {
 	key := j.request.Key
 	seen, err := engine.AskPatiently(ctx, j.engine, j.request, loadState(key))
 	for err == nil && seen.state == (state{}) {
-		if _, err = engine.AskPatiently(ctx, j.engine, j.request, swapState(key, state{}, state{phase: fresh, cursor: seen.now})); err == nil {
+		first := state{phase: fresh, cursor: min(cmp.Or(j.cursor, seen.now), seen.now)}
+		if _, err = engine.AskPatiently(ctx, j.engine, j.request, swapState(key, state{}, first)); err == nil {
 			seen, err = engine.AskPatiently(ctx, j.engine, j.request, loadState(key))
 		}
 	}
 	if err != nil {
 		return seen, decision{}, err
 	}
+	j.cursor = seen.cursor
 	latest, next, err := j.timetable.around(ctx, key, seen.cursor, seen.now)
 	return seen, j.policy.decide(seen.state, seen.now, latest, next), err
 }
@@ -65,7 +74,7 @@ const wallCheck = 10 * time.Second
 
 // sleep returns once d has passed on the monotonic clock or on the wall clock. The first
 // stands still while the machine is suspended. Waking early costs only a read.
-func (j runner) sleep(ctx context.Context, d time.Duration) {
+func (j *runner) sleep(ctx context.Context, d time.Duration) {
 	began := time.Now()
 	for left := d; left > 0 && j.engine.Sleep(ctx, min(left, wallCheck)); {
 		left = d - max(time.Since(began), time.Since(began.Round(0)))
@@ -73,7 +82,7 @@ func (j runner) sleep(ctx context.Context, d time.Duration) {
 }
 
 // takeTurn takes the key, and makes at most one try.
-func (j runner) takeTurn(ctx context.Context) error {
+func (j *runner) takeTurn(ctx context.Context) error {
 	r := j.request
 	r.MaxHold = 0 // it starts with the work
 	l, err := j.engine.Acquire(ctx, r)
@@ -98,7 +107,7 @@ func (j runner) takeTurn(ctx context.Context) error {
 }
 
 // start records the start of a try under l, if one is due. Otherwise it returns a zero reading.
-func (j runner) start(ctx context.Context, l *engine.Lease) (reading, error) {
+func (j *runner) start(ctx context.Context, l *engine.Lease) (reading, error) {
 	ctx, cancel := engine.Bind(ctx, l)
 	defer cancel(nil)
 	for {
@@ -120,6 +129,7 @@ func (j runner) start(ctx context.Context, l *engine.Lease) (reading, error) {
 		case err != nil:
 			return reading{}, err
 		case swapped && d.action == try:
+			j.cursor = next.cursor
 			return j.sign(ctx, next), nil
 		case swapped:
 			j.log("dsync: skipped a due time of a job, because no replica started it within the catch-up", d.at, zap.Duration("catch_up", j.policy.CatchUp))
@@ -128,14 +138,14 @@ func (j runner) start(ctx context.Context, l *engine.Lease) (reading, error) {
 }
 
 // sign notes the owner of a try that has started.
-func (j runner) sign(ctx context.Context, started reading) reading {
+func (j *runner) sign(ctx context.Context, started reading) reading {
 	ownerNote.write(ctx, j.engine, j.request.Key, started.token, j.engine.Owner)
 	return started
 }
 
 // perform calls the caller's function, and records its outcome. It returns only errors that
 // a retry cannot fix.
-func (j runner) perform(ctx, working context.Context, l *engine.Lease, started reading) error {
+func (j *runner) perform(ctx, working context.Context, l *engine.Lease, started reading) error {
 	caller := ctx // it ends before working does, which its other children may not
 	ctx, _, done := engine.Enclose(ctx)
 	defer done()
@@ -147,7 +157,7 @@ func (j runner) perform(ctx, working context.Context, l *engine.Lease, started r
 	})
 	defer stop()
 	err := j.work(working, moment(started.due), l)
-	stop() // the time that it takes to record the outcome must not change it
+	l.LiftHold() // the time that it takes to record the outcome must not change it, or free the key
 
 	switch lease := l.Err(); {
 	case errors.Is(lease, engine.ErrMaxHold):
@@ -166,7 +176,7 @@ func (j runner) perform(ctx, working context.Context, l *engine.Lease, started r
 // end records how a try has ended, unless another has started since. That makes it safe even
 // after the lease was lost. It retries through an outage and through Shutdown. Once ctx has
 // ended, it goes on only for as long as a release would.
-func (j runner) end(ctx context.Context, started reading, how phase) error {
+func (j *runner) end(ctx context.Context, started reading, how phase) error {
 	ended := started.state
 	if ended.phase, ended.ended = how, started.clock(); how != succeeded {
 		ended.failures++
@@ -191,6 +201,6 @@ func (j runner) end(ctx context.Context, started reading, how phase) error {
 	return nil
 }
 
-func (j runner) log(message string, due int64, fields ...zap.Field) {
+func (j *runner) log(message string, due int64, fields ...zap.Field) {
 	j.engine.LogError(message, append([]zap.Field{zap.String("key", j.request.Key), zap.String("label", j.request.Label), zap.Time("due", moment(due))}, fields...)...)
 }

@@ -144,7 +144,7 @@ var bugs = []bug{
 	{"a job runs under a shared lease", jobAlone, "job.go",
 		"engine.Exclusive", "engine.Shared"},
 	{"WithMaxHold replaces the outcome of work that has returned", jobLast, "internal/job/runner.go",
-		"stop() // the time", "// the time"},
+		"l.LiftHold() // the time", "// the time"},
 	{"Last leaves out the error", jobLast, "internal/job/last.go",
 		"err == nil && s.phase == failed", "false"},
 	{"an idle job polls", jobIdle, "internal/job/runner.go",
