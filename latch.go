@@ -20,7 +20,7 @@ type Latch struct {
 }
 
 // NewLatch returns the Latch for key. n is from 1 to 1,000. It does no I/O and there is
-// nothing to close.
+// nothing to close. It takes [WithRetention], [WithMaxWait] and [WithLabel].
 func NewLatch(c *Client, key string, n int, opts ...Option) *Latch {
 	l := &Latch{n: n}
 	l.init(c, "latch", key, opts)

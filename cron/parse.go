@@ -45,8 +45,8 @@ var typo = regexp.MustCompile(`(^|,)(,|$)|[*?]-`)
 //	@every 90s          a [time.ParseDuration] interval of at least one second
 //
 // Times of day are in loc, or in UTC if loc is nil. A prefix such as CRON_TZ=Europe/Berlin
-// or TZ=Europe/Berlin overrides loc. Case matters only in the name of the zone, and any
-// white space may surround the fields.
+// or TZ=Europe/Berlin overrides loc. Case matters only in the name of a zone other than
+// UTC, and any white space may surround the fields.
 //
 // Parse refuses a spec that is never due, such as one for 30 February.
 func Parse(spec string, loc *time.Location) (*Schedule, error) {
@@ -103,6 +103,9 @@ func loadZone(name string) (*time.Location, error) {
 	}
 	if name == "" {
 		return nil, errors.New("the time zone is empty: use a name such as Europe/Berlin")
+	}
+	if strings.EqualFold(name, "UTC") {
+		return time.UTC, nil
 	}
 	loc, err := time.LoadLocation(name)
 	if err != nil {

@@ -27,6 +27,7 @@ var accepted = map[string]string{
 	"@MONTHLY":                        "Feb 1 00:00, Mar 1 00:00",
 	"@EVERY\t90S\r":                   "Jan 1 00:01, Jan 1 00:03",
 	"CRON_TZ=Asia/Tokyo\t@daily":      "Jan 1 15:00",
+	"TZ=utc @daily":                   "Jan 2 00:00",
 	`TZ="Asia/Tokyo" 0 0 * * *`:       "Jan 1 15:00",
 	" cron_tz='Asia/Tokyo'\n@daily\n": "Jan 1 15:00",
 }

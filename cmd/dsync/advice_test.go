@@ -38,3 +38,13 @@ func TestMistakesPointToWhatWasMeant(t *testing.T) {
 		s.script("dsync "+line).exits(64, advice)
 	}
 }
+
+func TestMissingDashIsNamed(t *testing.T) {
+	t.Parallel()
+	s := shell{t, "nosuch://", t.TempDir()}
+	for _, start := range []string{"dsync run k", "dsync cron @daily k", "dsync elect k v"} {
+		s.script(start+" echo hi").exits(64, "put -- before the command")
+		s.script(start+" sh -c 'echo hi'").exits(64, "put -- before the command")
+		s.script(start+" --graec 1 -- true").exits(64, "unknown flag: --graec (see")
+	}
+}

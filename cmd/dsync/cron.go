@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 	_ "time/tzdata" // for images that have no zone files
@@ -51,12 +52,13 @@ So the command must be safe to repeat.`,
 	flags.Var((*duration)(&j.pause), "retry-pause", "time from a failure to the next try")
 	flags.Var((*duration)(&j.maxHold), "max-hold", "stop the command and fail the try after this long (default: no limit)")
 	a.grace.addTo(cmd)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return adviseDash(cmd, 2, err) })
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch n := cmd.ArgsLenAtDash(); {
 		case n > 2:
 			return fmt.Errorf("there are %d arguments before --, where SPEC and KEY belong; put the schedule in quotes, as in '*/5 * * * *', or the shell splits it and expands each *", n)
 		case n < 2:
-			return usage(cmd)
+			return adviseDash(cmd, 2, usage(cmd))
 		case j.catchUp < 0 || j.pause < 0:
 			return errors.New("--catch-up and --retry-pause must not be negative")
 		case j.retries < 0 || j.retries > job.MaxRetries:
@@ -66,20 +68,35 @@ So the command must be safe to repeat.`,
 		case flags.Changed("max-hold") && j.maxHold <= 0:
 			return errors.New("--max-hold must be positive")
 		}
-		zone, err := time.LoadLocation(*tz)
-		if err != nil || *tz == "" || zone == time.Local { // replicas may differ in their local zones
-			return fmt.Errorf("--tz: unknown time zone %q; use a name such as Europe/Berlin or UTC", *tz)
-		}
-		schedule, err := cron.Parse(args[0], zone)
+		zone, err := loadZone(*tz)
 		if err != nil {
 			return err
 		}
-		j.argv, j.log = args[2:], newCronLog(args[1], schedule, zone)
+		schedule, err := cron.Parse(args[0], zone)
+		if err != nil {
+			if _, keyErr := cron.Parse(args[1], zone); keyErr == nil {
+				return fmt.Errorf("%q is not a schedule, but %q is; put the schedule before the key", args[0], args[1])
+			}
+			return err
+		}
+		j.argv, j.log = args[2:], newCronLog(args[1], schedule, schedule.Location())
 		a.log = zap.New(libraryLog{zap.ErrorLevel, j.log})
 		return a.takesCommand(2)(cmd, args)
 	}
 	cmd.RunE = a.connected(j.run)
 	return cmd
+}
+
+// loadZone reads the value of --tz.
+func loadZone(name string) (*time.Location, error) {
+	if name = strings.TrimSpace(name); strings.EqualFold(name, "UTC") {
+		return time.UTC, nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "" || zone == time.Local { // replicas may differ in their local zones
+		return nil, fmt.Errorf("--tz: unknown time zone %q; use a name such as Europe/Berlin or UTC", name)
+	}
+	return zone, nil
 }
 
 func (j *cronJob) run(ctx context.Context, c *dsync.Client, args []string) error {
@@ -118,11 +135,19 @@ func (j *cronJob) try(ctx context.Context, key string, due time.Time, l *dsync.L
 	case err == nil:
 		j.log.run(due, "has succeeded after "+took)
 	case errors.Is(err, dsync.ErrMaxHold):
-		j.log.run(due, "has failed: it was stopped after --max-hold "+brief(j.maxHold))
+		j.log.run(due, "has failed: it was stopped after --max-hold "+brief(j.maxHold)+j.retryNote())
 	case errors.Is(err, dsync.ErrLost) || ctx.Err() != nil:
 		j.log.run(due, fmt.Sprintf("was cut short after %s, and is left to be taken over: %v", took, err))
 	default:
-		j.log.run(due, fmt.Sprintf("has failed after %s: %v", took, err))
+		j.log.run(due, fmt.Sprintf("has failed after %s: %v%s", took, err, j.retryNote()))
 	}
 	return err
+}
+
+// retryNote says what follows a failure. It cannot count the tries, because other replicas make some.
+func (j *cronJob) retryNote() string {
+	if j.retries == 0 {
+		return ""
+	}
+	return "; it will be retried in " + brief(j.pause) + ", unless its retries are spent or the next due time comes first"
 }

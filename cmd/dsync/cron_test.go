@@ -70,7 +70,7 @@ func TestRunOfAKilledReplicaIsTakenOver(t *testing.T) {
 		second, third = third, second
 	}
 	second.says(due + " has succeeded after").prints("checked").shows(`^checked\n$`)
-	third.says(due + " has succeeded on ").says(fmt.Sprintf(":%d\n", second.Process.Pid)).says("the next run is due at")
+	third.says(due + " has succeeded on ").says(fmt.Sprintf(":%d\n", second.Process.Pid)).says("the next due time is")
 	if runs := s.read("runs"); runs != due+"\n"+due+"\n" {
 		t.Errorf("the runs were due at %q, want %s twice", runs, due)
 	}
@@ -99,7 +99,7 @@ func TestFailedRunIsRetried(t *testing.T) {
 	s := shell{t, testsqlite.New(t).URL, t.TempDir()}
 	due := s.overdue()
 	p := s.replica(`echo $DSYNC_DUE >>runs; exit $(wc -l <runs)`, "--retries", "2", "--retry-pause", "10ms")
-	p.says("has failed after").says("exit code 3").says("the next run is due at").signal(syscall.SIGTERM).ends(143)
+	p.says("has failed after").says("exit code 1; it will be retried in 10ms").says("exit code 3").says("the next due time is").signal(syscall.SIGTERM).ends(143)
 	if runs := s.read("runs"); runs != strings.Repeat(due+"\n", 3) {
 		t.Errorf("the runs were due at %q, want %s three times", runs, due)
 	}
@@ -125,7 +125,7 @@ func TestLateRunIsSkippedAndLogged(t *testing.T) {
 	t.Parallel()
 	s := shell{t, testsqlite.New(t).URL, t.TempDir()}
 	due := s.overdue()
-	s.replica("true", "--catch-up", "30m").says(due + " has a problem: skipped").says("the next run is due at")
+	s.replica("true", "--catch-up", "30m").says(due + " was skipped, because no replica started it within --catch-up 30m\n").says("the next due time is")
 	s.start("job", "k").exits(1, "never run")
 }
 
@@ -135,6 +135,18 @@ func TestCronRunsAtEachDueTime(t *testing.T) {
 	s.start("cron", "@every 1s", "k", "--", "sh", "-c", "echo $DSYNC_KEY").prints("k\nk\n")
 }
 
+func TestLogShowsTimesInTheZoneOfTheSchedule(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ tz, spec, want string }{
+		{"UTC", "CRON_TZ=Asia/Tokyo @yearly", "T00:00:00+09:00"},
+		{"Asia/Tokyo\r\n", "@yearly", "T00:00:00+09:00"},
+		{"utc", "@yearly", "T00:00:00Z"},
+	} {
+		s := shell{t, testsqlite.New(t).URL, t.TempDir()}
+		s.start("cron", "--tz", c.tz, c.spec, "k", "--", "true").says(c.want)
+	}
+}
+
 func TestWrongCronLineIsRefusedBeforeConnecting(t *testing.T) {
 	t.Parallel()
 	s := shell{t, "nosuch://", t.TempDir()}
@@ -142,6 +154,7 @@ func TestWrongCronLineIsRefusedBeforeConnecting(t *testing.T) {
 	s.script("dsync cron 0 2 * * * k -- true").exits(64, "put the schedule in quotes")
 	s.start("cron", "@daily", "k", "true").exits(64, "usage: dsync cron")
 	s.start("cron", "@daily", "k", "--", "no-such-command").exits(127, "no-such-command")
+	s.start("cron", "k", "30 2 * * *", "--", "true").exits(64, "put the schedule before the key")
 	s.start("cron", "61 * * * *", "k", "--", "true").exits(64, "61")
 	for flag, complaint := range map[string]string{
 		"--tz=Mars/Base": `unknown time zone "Mars/Base"`, "--tz=": "unknown time zone", "--tz=Local": "unknown time zone",

@@ -60,7 +60,7 @@ func (l *cronLog) follow(ctx context.Context, job *dsync.Job, self string) {
 		}
 		if !next.Equal(announced) && ctx.Err() == nil {
 			announced = next
-			say(fmt.Sprintf("job %q: the next run is due at %s", l.key, next.In(l.zone).Format(time.RFC3339)))
+			say(fmt.Sprintf("job %q: the next due time is %s", l.key, next.In(l.zone).Format(time.RFC3339)))
 		}
 	}
 }
@@ -104,8 +104,13 @@ func (l libraryLog) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	for _, field := range fields {
 		field.AddTo(values)
 	}
-	// An entry with an error is about a failed try, which is already in the log.
-	if due, ok := values.Fields["due"].(time.Time); ok && values.Fields["error"] == nil {
+	due, ok := values.Fields["due"].(time.Time)
+	if !ok || values.Fields["error"] != nil { // a failed try is already in the log
+		return nil
+	}
+	if catchUp, skipped := values.Fields["catch_up"].(time.Duration); skipped {
+		l.to.run(due, "was skipped, because no replica started it within --catch-up "+brief(catchUp))
+	} else {
 		l.to.run(due, "has a problem: "+strings.TrimPrefix(entry.Message, "dsync: "))
 	}
 	return nil

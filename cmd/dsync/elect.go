@@ -33,6 +33,7 @@ neither displaces a leader nor is displaced.`,
 	a.stopTimeout = 30 * time.Second
 	flags.Var((*duration)(&a.stopTimeout), "stop-timeout", "time from SIGTERM to SIGKILL when a higher priority takes over")
 	a.grace.addTo(cmd)
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return adviseDash(cmd, 2, err) })
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case a.stopTimeout < 0:

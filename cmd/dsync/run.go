@@ -53,6 +53,7 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 	cmd.MarkFlagsMutuallyExclusive("rate", "every")
 	cmd.MarkFlagsMutuallyExclusive("shared", "size", "every")
 	cmd.MarkFlagsMutuallyExclusive("wait", "no-wait")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return adviseDash(cmd, 1, err) })
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if size < 1 || wait < 0 || flags.Changed("every") && every <= 0 {
 			return errors.New("--size and --every must be positive, and --wait must not be negative")
@@ -106,11 +107,19 @@ is given. --wait and --no-wait cover the lock and the rate together.`,
 func (a *app) takesCommand(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if cmd.ArgsLenAtDash() != n || len(args) == n {
-			return usage(cmd)
+			return adviseDash(cmd, n, usage(cmd))
 		}
 		if err := a.grace.check(a.ttl, a.ttl); err != nil {
 			return err
 		}
 		return findCommand(args[n]) // before a wait that would be for nothing
 	}
+}
+
+// adviseDash adds advice to err if a command follows the n arguments with no -- before it.
+func adviseDash(cmd *cobra.Command, n int, err error) error {
+	if cmd.ArgsLenAtDash() < 0 && cmd.Flags().NArg() > n {
+		return fmt.Errorf("%w; put -- before the command", err)
+	}
+	return err
 }
