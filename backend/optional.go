@@ -43,6 +43,14 @@ type Notifier interface {
 	NotifyGone(gone func(Ref))
 }
 
+// A Follower is a session whose Watch can report every change to a queue, expiries
+// included. Without this optional interface, an observer also reads its queue every second.
+type Follower interface {
+	// Follows reports whether a call of Watch on key is known to be working now, so that
+	// a read would find nothing new. It makes no request.
+	Follows(key string) bool
+}
+
 // An Editor is a session that can change the value of one of its own claims, which
 // is a granted candidate's or a member's. Without this optional interface, setting
 // a value and sharing out shards fail with [errors.ErrUnsupported].

@@ -43,13 +43,24 @@ func Observe[T any](ctx context.Context, e *Engine, key string, period time.Dura
 				yield(zero, err)
 				return
 			}
-			select {
-			case <-changed:
-			case <-time.After(period):
-			case <-ctx.Done():
-			case <-e.closing.Done():
-			}
+			e.awaitChange(ctx, key, period, changed)
 		}
+	}
+}
+
+// awaitChange returns when it is time to read key's queue again. It is called without the mutex.
+func (e *Engine) awaitChange(ctx context.Context, key string, period time.Duration, changed <-chan struct{}) {
+	for {
+		select {
+		case <-time.After(period):
+			if s := e.Session(); s != nil && s.follower != nil && s.follower.Follows(key) {
+				continue
+			}
+		case <-changed:
+		case <-ctx.Done():
+		case <-e.closing.Done():
+		}
+		return
 	}
 }
 

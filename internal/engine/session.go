@@ -14,12 +14,13 @@ import (
 // A Session is a backend's session, with what its renewals have established.
 type Session struct {
 	measured
-	spender backend.Spender // nil if the store cannot spend
-	editor  backend.Editor  // nil if the store cannot change a value
-	ttl     time.Duration   // as granted; until the first renewal, as asked
-	longest time.Duration   // the longest TTL granted, since that can vary
-	sent    time.Time       // when the last successful renewal was sent
-	until   time.Time       // the deadline of a claim made now
+	spender  backend.Spender  // nil if the store cannot spend
+	editor   backend.Editor   // nil if the store cannot change a value
+	follower backend.Follower // nil if observers must poll
+	ttl      time.Duration    // as granted; until the first renewal, as asked
+	longest  time.Duration    // the longest TTL granted, since that can vary
+	sent     time.Time        // when the last successful renewal was sent
+	until    time.Time        // the deadline of a claim made now
 }
 
 // usable reports whether new claims can be made.
@@ -134,6 +135,7 @@ func (e *Engine) openSession(ctx context.Context) (*Session, error) {
 	s = &Session{measured: measured{opened, &e.link}, ttl: e.TTL}
 	s.spender, _ = backend.As[backend.Spender](opened)
 	s.editor, _ = backend.As[backend.Editor](opened)
+	s.follower, _ = backend.As[backend.Follower](opened)
 	if n, ok := backend.As[backend.Notifier](opened); ok {
 		n.NotifyGone(e.notified)
 	}

@@ -1,0 +1,183 @@
+package record
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/backendkit"
+)
+
+type session struct {
+	store  Store
+	cfg    backend.Config
+	layout layout
+	id     string
+	clock  *clock
+	life   *backendkit.Life
+
+	burying turn // held while other sessions' records are read and deleted
+
+	mu      sync.Mutex // guards the rest, and what they point to
+	own     Record     // the session's record, as last written
+	writes  int64      // how many times that was tried
+	renewed time.Time  // when it last succeeded
+	ended   bool       // the session is never renewed again
+
+	keys  map[string]*key  // by the record's name: those in use, or with a claim of this session
+	peers map[string]*peer // by session ID
+	news  signal           // a peer is gone, or the session has ended or gone blind
+	cells map[string]Record
+
+	upTo     int64  // the session's watch has brought every change up to this version
+	caughtUp signal // upTo has risen
+	blind    error  // why the session's watch cannot work, if a retry cannot fix that
+	era      context.Context
+	endEra   context.CancelFunc // restarts every watch
+}
+
+func newSession(store Store, cfg backend.Config) *session {
+	c := &clock{grain: cfg.TTL / 64}
+	s := &session{
+		store:   observed{store, c, cfg.Heard},
+		cfg:     cfg,
+		layout:  newLayout(cfg.Namespace),
+		id:      strings.ToLower(rand.Text()[:20]),
+		clock:   c,
+		life:    backendkit.NewLife(context.Background()),
+		burying: newTurn(),
+		keys:    make(map[string]*key),
+		peers:   make(map[string]*peer),
+		cells:   make(map[string]Record),
+	}
+	s.era, s.endEra = context.WithCancel(s.life)
+	return s
+}
+
+func (s *session) start(ctx context.Context) error {
+	first, err := s.write(ctx, Record{Name: sessionName(s.id)})
+	if err != nil {
+		return err
+	}
+	s.upTo = first.Version
+	s.life.Tasks.Go(func() { s.followOwn(first.Version) })
+	s.life.Tasks.Go(s.sweepNowAndThen)
+	return nil
+}
+
+// write replaces the session's record, which is expected to be r.
+func (s *session) write(ctx context.Context, r Record) (Record, error) {
+	s.mu.Lock()
+	r.Data = encode(sessionData{format1, s.cfg.TTL, s.writes})
+	s.writes++
+	s.mu.Unlock()
+	r.Tags = []string{s.layout.sessions, s.layout.swept, sessionTag(s.id)}
+	r.Term = Term{Holder: printable(s.cfg.Owner), Duration: wholeSeconds(s.cfg.TTL), Renewed: time.Now()}
+	r, err := s.store.Put(ctx, r)
+	if err != nil {
+		return r, err
+	}
+	s.clock.wrote(r)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended { // its record is being deleted
+		return r, backend.ErrExpired
+	}
+	s.own, s.renewed = r, time.Now()
+	return r, nil
+}
+
+func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
+
+// Renew makes one write, however many claims there are. The session's watch then brings
+// that write back, and with it proof that no earlier change to a claim was missed.
+func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, error) {
+	if err := s.checkAlive(ctx); err != nil {
+		return backend.Renewal{}, err
+	}
+	s.mu.Lock()
+	last := s.own
+	s.forgetPeers()
+	s.mu.Unlock()
+
+	began := time.Now()
+	r, err := s.write(ctx, last)
+	for errors.Is(err, ErrStale) { // an earlier write landed without a reply, or the record is gone
+		if r, err = s.store.Get(ctx, last.Name); err == nil && r.Version < last.Version {
+			s.end()
+			err = backend.ErrExpired
+		} else if err == nil {
+			r, err = s.write(ctx, r)
+		}
+	}
+	if err == nil {
+		err = s.catchUp(ctx, last.Version, r.Version, time.Since(began))
+	}
+	if err != nil {
+		return backend.Renewal{}, err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	renewal := backend.Renewal{TTL: s.cfg.TTL}
+	for _, k := range s.keys {
+		for _, c := range k.queue.claims {
+			if c.Session == s.id {
+				renewal.Live = append(renewal.Live, backend.Ref{Key: k.queue.key, ID: c.ID, Seq: c.Seq})
+			}
+		}
+	}
+	return renewal, nil
+}
+
+// checkAlive ends a session that has gone a TTL without a renewal, whether or not anyone
+// else has noticed. The store may have been restored meanwhile, so its clock is of no use.
+func (s *session) checkAlive(ctx context.Context) error {
+	s.mu.Lock()
+	s.ended = s.ended || time.Since(s.renewed) > s.cfg.TTL
+	ended := s.ended
+	s.mu.Unlock()
+	if !ended {
+		return nil
+	}
+	if err := s.Revoke(ctx); err != nil {
+		return err
+	}
+	return backend.ErrExpired
+}
+
+// end returns the session's last record.
+func (s *session) end() Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = true
+	s.news.fire()
+	return s.own
+}
+
+func (s *session) Revoke(ctx context.Context) error {
+	r := s.end()
+	for {
+		err := s.store.Delete(ctx, r)
+		if !errors.Is(err, ErrStale) {
+			return err
+		}
+		if r, err = s.store.Get(ctx, r.Name); err != nil || r.Version == 0 {
+			return err
+		}
+	}
+}
+
+func (s *session) Describe(ctx context.Context) (backend.Info, error) { return s.store.Describe(ctx) }
+
+func (s *session) Close() { s.life.Close() }
+
+// bound limits a request that no caller has given a deadline.
+func (s *session) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(s.cfg.TTL/4, 3*time.Second))
+}
