@@ -137,7 +137,7 @@ func (c *client) roundTrip(ctx context.Context, req request) (*http.Response, er
 // refusal says what a reply other than success means.
 func (c *client) refusal(req request, code int, status meta.Status) error {
 	// Only the API server's own word shows that a Lease is missing. A proxy's 404 does not.
-	aboutLease := status.Details != nil && status.Details.Kind == "leases"
+	aboutLease := status.Details != nil && status.Details.Group == "coordination.k8s.io" && status.Details.Name != ""
 	if aboutLease && (code == http.StatusConflict || code == http.StatusNotFound) {
 		return record.ErrStale
 	}
