@@ -21,7 +21,7 @@ type Schedule interface {
 // A Job runs a function at each due time of a schedule, once across the fleet. Every
 // replica calls Run. The job holds its key while it runs, as a [Mutex] on that key would.
 //
-// Times follow the store's clock, or on etcd and ZooKeeper the replicas' own.
+// Times follow the store's clock, or on etcd, ZooKeeper and Kubernetes the replicas' own.
 //
 // A Job must be made by [NewJob], and is safe for concurrent use.
 type Job struct {

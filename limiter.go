@@ -53,7 +53,7 @@ func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
 // WaitN blocks until it has spent n tokens. n must be from 1 to the rate's Burst,
 // or the error is [ErrInvalid]. The callers of one client are served in order of
 // arrival, and small requests never starve a large one. Callers whose requests are
-// on their way at the same time can change places. On etcd and ZooKeeper, so can a
+// on their way at the same time can change places. On etcd, ZooKeeper and Kubernetes, so can a
 // caller that fits in the tokens which its client has taken ahead.
 //
 // WaitN retries through outages, as [Mutex.Acquire] does. With [WithMaxWait] it
