@@ -17,7 +17,7 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (seq int64, gran
 	}
 	k, done := s.use(c.Key)
 	defer done()
-	for {
+	for died := false; ; died = true {
 		q, err := s.edit(ctx, k, patient, func(q *queue) (bool, error) { return s.add(q, c) })
 		i, holders := q.find(s.id, c.ID), q.granted()
 		if err == nil && i < 0 { // a Remove shared the write
@@ -34,9 +34,11 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (seq int64, gran
 		}
 
 		// The caller may not stay to wait, so look now for holders that died long ago. A
-		// claim that was refused has no Wait to look at the others.
+		// claim that was refused has no Wait to look at the others. Clients often die together.
 		ahead := q.claims
-		if err == nil {
+		if err == nil && died {
+			ahead = ahead[:i]
+		} else if err == nil {
 			ahead = ahead[:holders]
 		}
 		_, buryErr := s.bury(ctx, sessionsOf(ahead))

@@ -101,8 +101,9 @@ func (s *session) listedOwn(records []Record, version int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, k := range s.keys {
-		if !listed[name] && k.queue.has(s.id) {
-			s.update(name, queue{record: Record{Name: name}}, version)
+		// The record may have lost only its tag, at any later version, and that one must not seem old.
+		if !listed[name] && k.queue.has(s.id) && k.asOf < version {
+			s.update(name, queue{record: Record{Name: name}}, k.asOf+1)
 		}
 	}
 }
@@ -135,6 +136,11 @@ func (s *session) catchUp(ctx context.Context, previous, version int64, took tim
 		if !waiting && upTo < previous {
 			s.endEra()
 			s.era, s.endEra = context.WithCancel(s.life)
+		}
+		if upTo >= version {
+			s.followed = time.Now()
+		} else if !waiting {
+			s.followed = time.Time{}
 		}
 		s.mu.Unlock()
 		if upTo >= version {

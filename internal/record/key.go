@@ -126,10 +126,22 @@ func (s *session) edit(ctx context.Context, k *key, patience int, e edit) (queue
 		if !errors.Is(err, ErrStale) {
 			return q, err
 		}
-		if !tasks.Sleep(ctx, rand.N(min(time.Duration(spread)*time.Since(began), time.Second/2)+1)) {
+		if !s.standBack(ctx, rand.N(min(time.Duration(spread)*time.Since(began), time.Second/2)+1)) {
 			return q, ctx.Err()
 		}
 	}
+}
+
+// standBack reports whether d passed before ctx ended. The store has just answered, so
+// the pause counts as progress. It would otherwise pass for an outage.
+func (s *session) standBack(ctx context.Context, d time.Duration) bool {
+	const step = 20 * time.Millisecond
+	for ; d > 0 && tasks.Sleep(ctx, min(d, step)); d -= step {
+		if s.cfg.Heard != nil {
+			s.cfg.Heard()
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // tryEdits makes one attempt. It starts from what is known, and at first that is no record.

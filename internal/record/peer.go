@@ -129,12 +129,13 @@ func (s *session) bury(ctx context.Context, ids []string) (next time.Time, _ err
 			return next, nil
 		}
 		var err error
+		ctx, cancel := s.bound(ctx) // since others may be waiting for the turn
 		if read {
 			err = s.readPeers(ctx, overdue)
 		} else if err = s.checkAlive(ctx); err == nil {
 			err = inParallel(overdue, func(id string) error { return s.expire(ctx, id, asOf) })
 		}
-		if err != nil {
+		if cancel(); err != nil {
 			return next, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
@@ -32,6 +33,32 @@ type pin struct {
 	claim  backend.Ref // the claim that has the record, or may have it
 	held   bool        // it was told that it has
 	record Record      // as last seen
+
+	interrupt atomic.Pointer[context.CancelFunc] // ends the latest call that took the turn through borrow
+}
+
+// borrow takes the turn for a call that a renewal may interrupt.
+func (p *pin) borrow(ctx context.Context) (_ context.Context, done func(), _ error) {
+	if err := p.turn.take(ctx); err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	p.interrupt.Store(&cancel)
+	return ctx, func() {
+		cancel()
+		p.turn.give()
+	}, nil
+}
+
+// seize takes the turn for a renewal. All the session's leases depend on that, so it
+// interrupts a call that keeps it waiting, whose request has probably been lost.
+func (p *pin) seize(ctx context.Context, patience time.Duration) error {
+	defer time.AfterFunc(patience, func() {
+		if interrupt := p.interrupt.Load(); interrupt != nil {
+			(*interrupt)()
+		}
+	}).Stop()
+	return p.turn.take(ctx)
 }
 
 func newPinned(s *session, names map[string]string) *pinned {
@@ -84,10 +111,11 @@ func (s *pinned) reread(ctx context.Context, p *pin) error {
 func (s *pinned) take(ctx context.Context, p *pin, claim backend.Ref) (bool, error) {
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
-	if err := p.turn.take(ctx); err != nil {
+	ctx, done, err := p.borrow(ctx)
+	if err != nil {
 		return false, err
 	}
-	defer p.turn.give()
+	defer done()
 	for {
 		if err := s.reread(ctx, p); err != nil || time.Now().Before(s.freeAt(p, p.record, claim.Seq)) {
 			return false, err
@@ -182,15 +210,16 @@ func (s *pinned) Remove(ctx context.Context, r backend.Ref) error {
 }
 
 func (s *pinned) vacate(ctx context.Context, p *pin, id uint64) error {
-	if err := p.turn.take(ctx); err != nil {
+	ctx, done, err := p.borrow(ctx)
+	if err != nil {
 		return err
 	}
-	defer p.turn.give()
+	defer done()
 	if p.claim.ID != id {
 		return nil
 	}
 	p.held = false
-	_, err := s.rewrite(ctx, p, func(t Term) Term { return Term{Duration: time.Second, Acquired: time.Now(), Turns: t.Turns} })
+	_, err = s.rewrite(ctx, p, func(t Term) Term { return Term{Duration: time.Second, Acquired: time.Now(), Turns: t.Turns} })
 	if err == nil {
 		p.claim = backend.Ref{}
 	}
@@ -226,7 +255,7 @@ func (s *pinned) Renew(ctx context.Context, claims []backend.Ref) (renewal backe
 
 // renewPin returns the ID of the claim that has lost the record, or else 0.
 func (s *pinned) renewPin(ctx context.Context, p *pin) (lost uint64, _ error) {
-	if err := p.turn.take(ctx); err != nil {
+	if err := p.seize(ctx, max(s.cfg.TTL/10, time.Second/2)); err != nil {
 		return 0, err
 	}
 	defer p.turn.give()

@@ -33,9 +33,10 @@ type session struct {
 	news  signal           // a peer is gone, or the session has ended or gone blind
 	cells map[string]Record
 
-	upTo     int64  // the session's watch has brought every change up to this version
-	caughtUp signal // upTo has risen
-	blind    error  // why the session's watch cannot work, if a retry cannot fix that
+	upTo     int64     // the session's watch has brought every change up to this version
+	caughtUp signal    // upTo has risen
+	followed time.Time // when the watch brought the last renewal back; zero if it did not
+	blind    error     // why the session's watch cannot work, if a retry cannot fix that
 	era      context.Context
 	endEra   context.CancelFunc // restarts every watch
 }
@@ -63,7 +64,7 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.upTo = first.Version
+	s.upTo, s.followed = first.Version, time.Now()
 	s.life.Tasks.Go(func() { s.followOwn(first.Version) })
 	s.life.Tasks.Go(s.sweepNowAndThen)
 	return nil

@@ -135,10 +135,17 @@ func (s *session) Watch(ctx context.Context, key string, changed func()) error {
 		defer s.mu.Unlock()
 		k.watches, watching = k.watches-watching+n, n
 	}
+	reported := int64(-1)
 	f := named(k.name, func(c Change) {
 		s.learn(c)
 		setWatching(1)
-		changed()
+		if c.Left {
+			c.Version = 0
+		}
+		if c.Version != reported { // a poll mostly finds nothing new
+			reported = c.Version
+			changed()
+		}
 	})
 	f.broke = func(error) { setWatching(0) }
 	following.Go(func() { s.follow(ctx, f, 0) })
@@ -166,5 +173,5 @@ func (s *session) Follows(key string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := s.keys[s.layout.key(key)]
-	return k != nil && k.watches > 0 && s.upTo >= s.own.Version && time.Since(s.renewed) < s.cfg.TTL/4+time.Second/4
+	return k != nil && k.watches > 0 && time.Since(s.followed) < s.cfg.TTL/4+time.Second/4
 }

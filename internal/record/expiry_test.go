@@ -1,0 +1,155 @@
+package record_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/record"
+)
+
+func TestNewcomerGetsPastAHolderThatDiedLongAgo(t *testing.T) {
+	run(t, func(r *rig) {
+		r.offset.Store(int64(-1000 * time.Hour))
+		dead := r.client()
+		old := dead.hold("k")
+		dead.crash()
+		time.Sleep(ttl + record.StoreSkew + 2*time.Second)
+		l, err := r.client().mutex("k").TryAcquire(ctx)
+		if r.check(err); l.Token() <= old.Token() {
+			r.Errorf("token %d follows %d", l.Token(), old.Token())
+		}
+	})
+}
+
+func TestNewcomerNeverGetsPastALiveHolder(t *testing.T) {
+	// The holder writes through the slowest server, at the end of its second, and the newcomer through the fastest.
+	for age := 100 * ms; age < ttl; age += 100 * ms {
+		run(t, func(r *rig) {
+			time.Sleep(999 * ms)
+			holder, _ := r.session(ttl)
+			r.enqueue(holder, claim("k", 1))
+			time.Sleep(age)
+			r.offset.Store(int64(record.StoreSkew))
+			if _, err := r.client().mutex("k").TryAcquire(ctx); !errors.Is(err, dsync.ErrBusy) {
+				r.Errorf("a try %v after the holder's renewal returned %v", age, err)
+			}
+		})
+	}
+}
+
+func TestOldClientIgnoresAJumpOfTheStoresClock(t *testing.T) {
+	run(t, func(r *rig) {
+		rival := r.client()
+		time.Sleep(3 * ttl)
+		holder, _ := r.session(ttl)
+		r.enqueue(holder, claim("k", 1))
+		began := time.Now()
+		r.offset.Store(int64(time.Hour))
+		time.Sleep(ttl / 2) // the rival has renewed by the new clock
+		rival.hold("k")
+		if took := time.Since(began); took < ttl || took > ttl*5/4 {
+			r.Errorf("the holder expired after %v", took)
+		}
+	})
+}
+
+func TestKeyDeletedByHand(t *testing.T) {
+	for _, mode := range []string{"watched", "polled", "stalled", "clock versions"} {
+		t.Run(mode, func(t *testing.T) {
+			run(t, func(r *rig) {
+				if r.store.NoWatch = mode == "polled"; mode == "clock versions" {
+					r.store.Version, r.store.Step = 1<<60, 33_000
+				}
+				c := r.client()
+				first := c.hold("k")
+				if time.Sleep(ttl / 3); mode == "stalled" {
+					c.stalled.Store(1 << 30)
+				}
+				r.check(r.store.Delete(ctx, r.records("key")[0]))
+				if second := r.client().hold("k"); second.Token() <= first.Token() {
+					r.Errorf("token %d follows %d", second.Token(), first.Token())
+				}
+				r.lostWithin(first, ttl/2)
+			})
+		})
+	}
+}
+
+func TestSweepClearsWhatNobodyLooksAt(t *testing.T) {
+	run(t, func(r *rig) {
+		dead, l := r.session(ttl)
+		r.enqueue(dead, claim("k", 1))
+		r.check(dead.Swap(ctx, "brief", "", "x", time.Second))
+		r.check(dead.Swap(ctx, "lasting", "", "x", 0))
+		l.crash()
+		r.client()
+		time.Sleep(3 * ttl)
+		cells := r.records("cell")
+		if len(r.records("session")) != 1 || len(r.records("key")) != 0 || len(cells) != 1 || !strings.Contains(cells[0].Name, "lasting") {
+			r.Errorf("the store has %+v", r.store.All())
+		}
+	})
+}
+
+func TestFleetMakesFewSweeps(t *testing.T) {
+	run(t, func(r *rig) {
+		var sweeps atomic.Int64
+		for range 50 {
+			r.client().decide(func(request string) fate {
+				if strings.HasPrefix(request, "list swept-") {
+					sweeps.Add(1)
+				}
+				return served
+			})
+		}
+		time.Sleep(ttl)
+		sweeps.Store(0)
+		time.Sleep(20 * ttl)
+		if r.Logf("%d sweeps in 20 TTLs", sweeps.Load()); sweeps.Load() < 19 || sweeps.Load() > 50 {
+			r.Fail()
+		}
+	})
+}
+
+func TestHungSweepHoldsNobodyUp(t *testing.T) {
+	run(t, func(r *rig) {
+		dead, deadLink := r.session(ttl)
+		r.enqueue(dead, claim("k", 1))
+		deadLink.crash()
+		c := r.client()
+		<-c.once("get dsync.session.", hangs) // only the sweep has a reason to ask
+		began := time.Now()
+		if c.hold("k"); time.Since(began) > ttl/2 {
+			r.Errorf("a dead holder's key took %v", time.Since(began))
+		}
+	})
+}
+
+func TestCrashedClientsClearTogether(t *testing.T) {
+	for _, early := range []bool{true, false} {
+		t.Run(fmt.Sprint("waiting before the crash ", early), func(t *testing.T) {
+			run(t, func(r *rig) {
+				for range 100 {
+					s, l := r.session(ttl)
+					r.enqueue(s, claim("k", 1))
+					l.crash()
+					s.Close()
+				}
+				crashed := time.Now()
+				if r.trip = 40 * ms; !early {
+					time.Sleep(ttl + record.StoreSkew + time.Second)
+					crashed = time.Now().Add(-ttl)
+				}
+				r.client().hold("k")
+				if r.Logf("cleared %v after the TTL", time.Since(crashed)-ttl); time.Since(crashed) > ttl+time.Second {
+					r.Fail()
+				}
+			})
+		})
+	}
+}
