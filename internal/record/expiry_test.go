@@ -153,3 +153,21 @@ func TestCrashedClientsClearTogether(t *testing.T) {
 		})
 	}
 }
+
+func TestRenewalIsOneRoundTripWhenItsWatchIsInDoubt(t *testing.T) {
+	for mode, trips := range map[fate]time.Duration{served: 1, refused: 1, unanswered: 2} {
+		run(t, func(r *rig) {
+			r.trip, r.store.NoWatch = 300*ms, mode == served
+			s, l := r.session(ttl)
+			r.enqueue(s, claim("k", 1))
+			l.stalled.Store(1 << 30)
+			l.once("put ", mode)
+			_, _ = s.Renew(ctx, nil)
+			began := time.Now()
+			renewal, err := s.Renew(ctx, nil)
+			if took := time.Since(began); err != nil || len(renewal.Live) != 1 || took > trips*r.trip {
+				r.Errorf("after fate %d, Renew took %v and returned %+v, %v", mode, took, renewal, err)
+			}
+		})
+	}
+}

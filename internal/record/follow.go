@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
@@ -29,6 +30,9 @@ func (s *session) follow(ctx context.Context, f follower, after int64) {
 		switch {
 		case errors.Is(err, errors.ErrUnsupported):
 			longest, err = longest/4, nil
+			s.mu.Lock()
+			s.polled = true
+			s.mu.Unlock()
 		case time.Since(began) > longest:
 			pause = shortest
 		}
@@ -125,28 +129,15 @@ func (s *session) setBlind(err error) {
 }
 
 // catchUp returns once the session knows its claims as of a renewal's version. It gives
-// the watch a few times as long as the renewal took, and then lists them. A watch that
-// has not even brought the previous renewal has stalled, and so may the others.
+// the watch a few times as long as the renewal took, and then lists them.
 func (s *session) catchUp(ctx context.Context, previous, version int64, took time.Duration) error {
 	patience := time.NewTimer(min(2*took+100*time.Millisecond, s.cfg.TTL/16))
 	defer patience.Stop()
-	for waiting := true; ; {
+	for waiting := true; waiting; {
 		s.mu.Lock()
 		upTo, risen := s.upTo, s.caughtUp.next()
-		if !waiting && upTo < previous {
-			s.endEra()
-			s.era, s.endEra = context.WithCancel(s.life)
-		}
-		if upTo >= version {
-			s.followed = time.Now()
-		} else if !waiting {
-			s.followed = time.Time{}
-		}
 		s.mu.Unlock()
 		if upTo >= version {
-			return nil
-		}
-		if !waiting {
 			break
 		}
 		select {
@@ -157,9 +148,40 @@ func (s *session) catchUp(ctx context.Context, previous, version int64, took tim
 			return ctx.Err()
 		}
 	}
-	records, version, err := s.store.List(ctx, Selector{Tag: sessionTag(s.id)})
-	if err == nil {
-		s.listedOwn(records, version)
+	if s.judgeWatch(previous, version) {
+		return nil
 	}
+	_, err := s.listOwn(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.behind = true
 	return err
+}
+
+// judgeWatch reports whether the session's watch has brought a renewal's version. A watch
+// that has not even brought the previous renewal has stalled, and so may the others.
+func (s *session) judgeWatch(previous, version int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.behind = s.upTo < previous; s.behind {
+		s.endEra()
+		s.era, s.endEra = context.WithCancel(s.life)
+	}
+	if s.followed = (time.Time{}); s.upTo >= version {
+		s.followed = time.Now()
+	}
+	return s.upTo >= version
+}
+
+// listOwn lists the session's claims, and returns its own record if it has one.
+func (s *session) listOwn(ctx context.Context) (own Record, _ error) {
+	records, version, err := s.store.List(ctx, Selector{Tag: sessionTag(s.id)})
+	if err != nil {
+		return own, err
+	}
+	s.listedOwn(records, version)
+	if i := slices.IndexFunc(records, func(r Record) bool { return r.Name == sessionName(s.id) }); i >= 0 {
+		own = records[i]
+	}
+	return own, nil
 }

@@ -36,6 +36,8 @@ type session struct {
 	upTo     int64     // the session's watch has brought every change up to this version
 	caughtUp signal    // upTo has risen
 	followed time.Time // when the watch brought the last renewal back; zero if it did not
+	behind   bool      // the last renewal failed, or the watch did not keep up with it
+	polled   bool      // the store cannot be watched
 	blind    error     // why the session's watch cannot work, if a retry cannot fix that
 	era      context.Context
 	endEra   context.CancelFunc // restarts every watch
@@ -102,22 +104,16 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		return backend.Renewal{}, err
 	}
 	s.mu.Lock()
-	last := s.own
+	last, doubt := s.own, s.behind || s.polled
+	s.behind = true
 	s.forgetPeers()
 	s.mu.Unlock()
 
-	began := time.Now()
-	r, err := s.write(ctx, last)
-	for errors.Is(err, ErrStale) { // an earlier write landed without a reply, or the record is gone
-		if r, err = s.store.Get(ctx, last.Name); err == nil && r.Version < last.Version {
-			s.end()
-			err = backend.ErrExpired
-		} else if err == nil {
-			r, err = s.write(ctx, r)
-		}
-	}
-	if err == nil {
-		err = s.catchUp(ctx, last.Version, r.Version, time.Since(began))
+	var err error
+	if doubt {
+		err = s.renewAndList(ctx, last)
+	} else {
+		err = s.renewAndWait(ctx, last)
 	}
 	if err != nil {
 		return backend.Renewal{}, err
@@ -134,6 +130,56 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		}
 	}
 	return renewal, nil
+}
+
+func (s *session) renewAndWait(ctx context.Context, last Record) error {
+	began := time.Now()
+	r, err := s.rewriteOwn(ctx, last, s.store.Get)
+	if err != nil {
+		return err
+	}
+	return s.catchUp(ctx, last.Version, r.Version, time.Since(began))
+}
+
+// renewAndList does not rely on the watch. It lists the claims while it writes, since
+// the last renewal that can save a lease has no time for one request after another.
+func (s *session) renewAndList(ctx context.Context, last Record) error {
+	var listed Record
+	var listErr error
+	var listing sync.WaitGroup
+	defer listing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	listing.Go(func() { listed, listErr = s.listOwn(ctx) })
+
+	r, err := s.rewriteOwn(ctx, last, func(ctx context.Context, name string) (Record, error) {
+		if listing.Wait(); listed.Version > last.Version {
+			r := listed
+			listed = Record{} // it is good for one try
+			return r, nil
+		}
+		return s.store.Get(ctx, name)
+	})
+	if err != nil {
+		return err
+	}
+	listing.Wait()
+	s.judgeWatch(last.Version, r.Version)
+	return listErr
+}
+
+// rewriteOwn writes the session's record. If that is no longer last, it asks get.
+func (s *session) rewriteOwn(ctx context.Context, last Record, get func(context.Context, string) (Record, error)) (Record, error) {
+	r, err := s.write(ctx, last)
+	for errors.Is(err, ErrStale) { // an earlier write landed without a reply, or the record is gone
+		if r, err = get(ctx, last.Name); err == nil && r.Version < last.Version {
+			s.end()
+			err = backend.ErrExpired
+		} else if err == nil {
+			r, err = s.write(ctx, r)
+		}
+	}
+	return r, err
 }
 
 // checkAlive ends a session that has gone a TTL without a renewal, whether or not anyone
