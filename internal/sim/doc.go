@@ -30,6 +30,12 @@
 // it opens, while calls of Done are still under way. Seed 1000001 has 100 replicas
 // that are 40 ms from the store, and 1000002 has 1,000 parts from 100 such clients.
 //
+// Seeds above 2,000,000 run on internal/record, over records in memory. A quarter as
+// many of them run, or only they with -records. There the faults hit each request for
+// a record, and watches break or stall. Records are stamped by servers whose clocks
+// differ, and are far from the clients'. Some stores cannot be watched, and some use a
+// clock for their versions. records_test.go states what the checks allow such a store.
+//
 // A seed fixes the clients, the faults and each goroutine's choices. It cannot
 // fix Go's scheduler or the jitter of dsync's retries, so -seed runs the seed up
 // to 100 times and stops at the first failure. If a panic ends the process, the

@@ -60,7 +60,9 @@ func (c *call) checkUnavailable() {
 	switch {
 	case r.is(dsync.ErrUnavailable):
 		if c.link.healthy(c.began, c.ended) {
-			c.fail(trueErrors, c.ended, "returned %v from a healthy store %v away", r, c.link.rtt)
+			c.fail(trueErrors, c.ended, "returned %v from a healthy store %v away", r, c.link.trip)
+		} else if c.link.sound(c.began, c.ended) {
+			c.w.exceptions[outrun] = true
 		}
 	case r.ok(), r.is(dsync.ErrClosed), c.style != waits, c.maxWait == 0, len(c.holdings) > 0:
 	case c.silence > answerLimit+time.Duration(min(c.steps, 1))*answerLimit: // it may release other keys after giving up
@@ -85,9 +87,9 @@ func (c *call) inlineUntil() time.Duration {
 
 // checkTiming checks that a call stopped waiting when it had to.
 func (c *call) checkTiming() {
-	perStep := answerLimit
+	perStep := answerLimit + c.link.progress()
 	if c.link.healthy(c.began, c.waited) {
-		perStep = min(answerLimit, 6*c.link.rtt+100*ms)
+		perStep = min(perStep, 6*c.link.rtt+100*ms+c.w.pollDelay())
 	}
 	if c.rated && !c.w.spends() { // a lost race is an answer, so the call goes on
 		perStep += c.link.stepLimit()

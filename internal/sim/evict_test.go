@@ -21,7 +21,7 @@ func evictions(w *world) func(*actor) {
 		if token == 0 {
 			return
 		}
-		existed := w.server.has(key, token)
+		existed := w.server.has(key, token) || w.store == recordStore && w.server.shelf.lingers(key, seqOf(token))
 		c := a.call(method{name: "Evict", style: asks, keys: []string{key}}, func(in args) error { return a.Evict(in.ctx, in.key, token) })
 		if (c.result.ok() || c.result.is(dsync.ErrStaleToken)) && w.server.has(key, token) {
 			c.fail(evicting, c.ended, "returned %v, but claim %d is still in the store", c.result, seqOf(token))

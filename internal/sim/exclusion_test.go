@@ -33,7 +33,7 @@ func (h *holding) evicted() time.Duration {
 // safeUntil reports whether nothing can have taken the lease away by then. After
 // Shutdown has returned, the last renewal still lasts for a while.
 func (h *holding) safeUntil(t time.Duration) bool {
-	return h.evicted() > t && t < h.holdEnds() && h.link.steady(h.began, t) && (t <= h.closed || t < h.closed+h.w.ttl/3 && h.link.healthy(h.began-h.w.ttl, t))
+	return h.evicted() > t && t < h.holdEnds() && h.link.steady(h.began, t) && (t <= h.closed || t < h.closed+h.w.ttl/3 && h.link.sound(h.began-h.w.ttl, t))
 }
 
 // reliedOn reports whether the holder could count on the lease at that time, or

@@ -76,17 +76,22 @@ func (l *link) reachable(from, to time.Duration) bool {
 		!slices.ContainsFunc(l.delays, func(s span) bool { return s.overlaps(from, to) })
 }
 
-// healthy reports whether the client had no reason to doubt the store in that
-// time. After a fault it gets time to retry and to hear an answer.
+// healthy reports whether the link was sound in that time, and the bounds on time apply.
 func (l *link) healthy(from, to time.Duration) bool {
-	from -= time.Second + 4*l.rtt
+	return l.sound(from, to) && !l.slowIn(from-l.rtt, to)
+}
+
+// sound reports whether the client had no reason to doubt the store in that
+// time. After a fault it gets time to retry and to hear an answer.
+func (l *link) sound(from, to time.Duration) bool {
+	from -= time.Second + 4*l.trip
 	return l.reachable(from, to) && !slices.ContainsFunc(l.failures, func(s span) bool { return s.overlaps(from, to) })
 }
 
 // steady reports whether the client must keep its leases and places in that time.
 func (l *link) steady(from, to time.Duration) bool {
 	crashed := slices.ContainsFunc(l.faults, func(f fault) bool { return f.to == never && f.from <= to })
-	return !crashed && (l.onlyBlips || l.w.crowd || l.healthy(from-l.w.ttl, to))
+	return !crashed && (l.onlyBlips || l.w.crowd || l.sound(from-l.w.ttl, to))
 }
 
 // down reports whether no reply could arrive in all that time.
@@ -98,4 +103,4 @@ func (l *link) down(from, to time.Duration) bool {
 
 // connected returns t, or the time by which a new client has opened and renewed
 // its session if that is later.
-func (l *link) connected(t time.Duration) time.Duration { return max(t, 2*l.rtt) }
+func (l *link) connected(t time.Duration) time.Duration { return max(t, 2*l.rtt+l.w.pollDelay()) }

@@ -139,7 +139,7 @@ func (a *actor) release(h *holding, l *dsync.Lease) {
 		wrong := ""
 		switch {
 		case r.panicked:
-		case ended > h.released+answerLimit && !h.rough:
+		case ended > h.released+answerLimit+h.link.progress() && !h.rough:
 			wrong = fmt.Sprint("it took ", ended-h.released)
 		case wasLost && !r.is(dsync.ErrLost):
 			wrong = "the lease had been lost"

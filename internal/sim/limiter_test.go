@@ -114,10 +114,10 @@ func limiters(w *world) func(*actor) {
 		}
 		a.note(own.meter.key, "%s wants %v", a.name, parts)
 		if a.dice.oneIn(2) {
-			record(a.call(m.as("Limiter.WaitN", waits), func(in args) error { return limiter(in).WaitN(in.ctx, own.n) }), parts...)
+			recordUse(a.call(m.as("Limiter.WaitN", waits), func(in args) error { return limiter(in).WaitN(in.ctx, own.n) }), parts...)
 			return
 		}
-		record(a.call(m.as("Limiter.TryWaitN", tries), func(in args) error { return own.saw(limiter(in).TryWaitN(in.ctx, own.n)) }), parts...)
+		recordUse(a.call(m.as("Limiter.TryWaitN", tries), func(in args) error { return own.saw(limiter(in).TryWaitN(in.ctx, own.n)) }), parts...)
 	})
 }
 
@@ -138,11 +138,11 @@ func gates(w *world) func(*actor) {
 		a.note(own.meter.key, "%s wants %v", a.name, parts)
 		switch a.dice.below(3) {
 		case 0:
-			record(a.acquire(m.as("Gate.Acquire", waits), func(in args) (*dsync.Lease, error) { return gate(in).Acquire(in.ctx) }), parts...)
+			recordUse(a.acquire(m.as("Gate.Acquire", waits), func(in args) (*dsync.Lease, error) { return gate(in).Acquire(in.ctx) }), parts...)
 		case 1:
-			record(a.acquire(m.as("Gate.TryAcquire", tries), func(in args) (*dsync.Lease, error) { return gate(in).TryAcquire(in.ctx) }), parts...)
+			recordUse(a.acquire(m.as("Gate.TryAcquire", tries), func(in args) (*dsync.Lease, error) { return gate(in).TryAcquire(in.ctx) }), parts...)
 		default:
-			record(a.do(m.as("Gate.Do", waits), func(in args, fn task) error { return gate(in).Do(in.ctx, fn) }), parts...)
+			recordUse(a.do(m.as("Gate.Do", waits), func(in args, fn task) error { return gate(in).Do(in.ctx, fn) }), parts...)
 		}
 	})
 }
@@ -173,7 +173,7 @@ func (q *quotas) manage(a *actor) {
 // act makes u's call. Its limiter is joined to another, which it must leave alone.
 func (q *quotas) act(a *actor, u *use) {
 	a.note(u.meter.key, "%s wants %v", a.name, u)
-	record(a.call(method{name: "Limiter." + string(u.action), style: asks, keys: []string{u.meter.key}, rated: true}, func(in args) error {
+	recordUse(a.call(method{name: "Limiter." + string(u.action), style: asks, keys: []string{u.meter.key}, rated: true}, func(in args) error {
 		l := dsync.NewLimiter(a.Client, in.key, u.rate)
 		if u.meter == q.gate {
 			l = dsync.NewGate(a.Client, in.key, 1, u.rate).Limiter()

@@ -17,7 +17,8 @@ type link struct {
 	w         *world
 	client    *client
 	dice      *dice
-	rtt       time.Duration
+	trip      time.Duration // of one request
+	rtt       time.Duration // of one call to a session
 	skew      time.Duration // of the client's clock
 	faults    []fault       // a crash may be added under the world's mutex
 	onlyBlips bool
@@ -26,6 +27,7 @@ type link struct {
 	// The world's mutex guards the rest.
 	failures       []span                     // from sending to giving up, for each request that a fault hit
 	delays         []span                     // when requests landed late, or queued at the store
+	slow           []span                     // when a call on records took more than rtt, or a watch had stalled
 	enqueueAnswers map[string][]time.Duration // by key, when the client heard one
 	requests       map[string]int             // by kind; nil unless they are being counted
 	asked          []time.Duration            // when each request but a renewal was sent, in a world with a script
@@ -39,6 +41,10 @@ func newLink(c *client) *link {
 	if c.w.crowd || c.w.large {
 		l.rtt = 40 * ms
 	}
+	if l.trip = l.rtt; c.w.store == recordStore {
+		l.trip = min(l.trip, c.w.ttl/tripsPerTTL)
+		l.rtt = l.trip * requestsPerCall
+	}
 	l.planFaults()
 	return l
 }
@@ -46,10 +52,10 @@ func newLink(c *client) *link {
 // oneWay returns the time that a message takes. It varies, so that messages
 // overtake each other.
 func (l *link) oneWay() time.Duration {
-	if l.rtt == 0 || l.instant.Load() {
+	if l.trip == 0 || l.instant.Load() {
 		return 0
 	}
-	return l.rtt/2 - l.dice.upTo(l.rtt/10)
+	return l.trip/2 - l.dice.upTo(l.trip/10)
 }
 
 // sleep reports whether d passed before ctx ended.
@@ -67,13 +73,30 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// send makes one request, which serve answers at the store. A request that is
-// on its way lands even if the caller gives up.
-func send[T any](ctx context.Context, l *link, key, what string, serve func() (T, error)) (zero T, _ error) {
+// send makes one call to a session, which serve answers. On a store of records it runs in
+// the client, and the link carries each of its requests. On any other it is one request.
+func send[T any](ctx context.Context, l *link, key, what string, serve func(context.Context) (T, error)) (zero T, _ error) {
 	if err := ctx.Err(); err != nil {
 		return zero, err
 	}
 	l.count(what)
+	if l.w.store != recordStore {
+		return deliver(ctx, l, key, what, func() (T, error) { return serve(background) })
+	}
+	began := l.w.now()
+	result, err := serve(ctx)
+	if l.w.now()-began > l.rtt && what != "Renew" || errors.Is(err, context.DeadlineExceeded) {
+		l.wasSlow(began)
+	}
+	return result, err
+}
+
+// deliver makes one request, which serve answers at the store. A request that is
+// on its way lands even if the caller gives up.
+func deliver[T any](ctx context.Context, l *link, key, what string, serve func() (T, error)) (zero T, _ error) {
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
 	w, sent, kind := l.w, l.w.now(), l.faultNow().kind
 	if kind == lossy {
 		kind = pick(l.dice, none, none, none, none, silent, deaf, late, refused)
@@ -127,7 +150,7 @@ func (l *link) failRequest(ctx context.Context, sent time.Duration, key, what st
 	l.client.note(key, "  link: %s is hit (%s)", what, kind)
 	hang := longestHang
 	if kind == refused || kind != silent && l.dice.oneIn(2) {
-		hang = l.rtt + ms
+		hang = l.trip + ms
 	}
 	err := errReset
 	if !sleep(ctx, hang) {
@@ -140,9 +163,15 @@ func (l *link) failRequest(ctx context.Context, sent time.Duration, key, what st
 // stream carries one message of a Wait or Watch. These have no time limit, so a
 // fault does not swallow the message: it breaks the connection.
 func (l *link) stream(ctx context.Context, key, what string) error {
-	l.count(what)
+	if l.count(what); l.w.store == recordStore { // its own watches meet the faults
+		return nil
+	}
+	return l.carry(ctx, key, what, l.oneWay())
+}
+
+func (l *link) carry(ctx context.Context, key, what string, takes time.Duration) error {
 	began := l.w.now()
-	if !sleep(ctx, l.oneWay()) {
+	if !sleep(ctx, takes) {
 		return ctx.Err()
 	}
 	switch f := l.faultNow(); {

@@ -81,8 +81,8 @@ func (u *use) saw(status dsync.RateStatus, err error) error {
 	return err
 }
 
-// record adds a call that has ended to the meters of its parts.
-func record(c *call, parts ...*use) {
+// recordUse adds a call that has ended to the meters of its parts.
+func recordUse(c *call, parts ...*use) {
 	c.w.locked(func() {
 		for _, u := range parts {
 			u.call, u.parts, u.meter.uses = c, parts, append(u.meter.uses, u)

@@ -47,7 +47,7 @@ func (c *client) checkClaims(key string, n int, at time.Duration) {
 		return
 	}
 	since := at - w.askedTTL/2 - 2*c.link.rtt
-	if at >= c.closed || !c.link.reachable(since, at) {
+	if at >= c.closed || !c.link.reachable(since, at) || c.link.slowIn(at-c.link.rtt, at) {
 		return
 	}
 	// A key that no call names is one that dsync made for itself.

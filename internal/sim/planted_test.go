@@ -155,6 +155,18 @@ var bugs = []bug{
 		"state{batch: first.next()}.encode()", `""`},
 	{"Done gives up after a conflict", latching, "internal/latch/latch.go",
 		"st.done.has(part) && (retention == 0 || conflicts > 0)", "conflicts > 0"},
+	{"a session's record is deleted early", toldFirst, "internal/record/peer.go",
+		"Add(d.TTL)", "Add(d.TTL * 3 / 4)"},
+	{"a newcomer trusts the servers' clocks to agree", ridesOut, "internal/record/clock.go",
+		"time.Second + StoreSkew", "time.Second"},
+	{"an old view of a key replaces a newer one", ridesOut, "internal/record/key.go",
+		"if asOf > k.asOf ||", "if asOf != k.asOf ||"},
+	{"a session misses that a key has lost its tag", evicting, "internal/record/key.go",
+		"if known {", "if known || c.Left {"},
+	{"a waiter on records is granted one place early", exclusion, "internal/record/wait.go",
+		"case i < holders:", "case i <= holders:"},
+	{"a swap that loses a race writes anyway", rateBound, "internal/record/cell.go",
+		"if value == from {", "if value == from || fresh {"},
 }
 
 func TestPlantedBugsMatchTheSource(t *testing.T) {
@@ -172,10 +184,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			report := regexp.MustCompile(`sim: (\d+) seeds broke ` + regexp.QuoteMeta(string(b.breaks)))
 			fleets := fmt.Sprint("-fleets=", strings.HasPrefix(b.file, "internal/shard/") || b.breaks == ranking || b.breaks == quiet)
 			scripts := fmt.Sprint("-scripts=", slices.Contains([]promise{jobKept, jobOnce, jobOnTime, jobAlone, jobTries, jobLast, jobIdle, latching}, b.breaks))
+			records := fmt.Sprint("-records=", strings.HasPrefix(b.file, "internal/record/"))
 			var out []byte
 			for _, seeds := range []string{"40", "200", "2000"} { // a few bugs show in only one seed of a hundred
 				// The simulation is meant to fail, and its output says how.
-				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds, fleets, scripts).CombinedOutput()
+				out, _ = exec.Command("go", "test", "-overlay", b.overlay(t), "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", seeds, fleets, scripts, records).CombinedOutput()
 				if caught := report.FindSubmatch(out); caught != nil {
 					t.Logf("%s of %s seeds broke %s", caught[1], seeds, b.breaks)
 					return

@@ -28,7 +28,7 @@ func (sp spender) Spend(ctx context.Context, steps []backend.Step) ([]backend.Ou
 		steps[i].Key = strings.Clone(steps[i].Key)
 	}
 	inner, _ := backend.As[backend.Spender](s.w.server.admin)
-	return send(ctx, s.link, steps[0].Key, "Spend", func() (outcomes []backend.Outcome, _ error) {
+	return send(ctx, s.link, steps[0].Key, "Spend", func(context.Context) (outcomes []backend.Outcome, _ error) {
 		for _, step := range steps {
 			var o backend.Outcome
 			s.w.server.changeRate(step.Key, func() {

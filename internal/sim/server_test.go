@@ -6,6 +6,7 @@ import (
 	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/memory"
+	"github.com/dsync-go/dsync/internal/record/recordtest"
 )
 
 type storeKind string
@@ -13,6 +14,7 @@ type storeKind string
 const (
 	sessionStore  storeKind = "sessions"
 	deadlineStore storeKind = "a deadline for each claim"
+	recordStore   storeKind = "records"
 )
 
 const (
@@ -27,6 +29,7 @@ type server struct {
 	w     *world
 	store backend.Backend
 	admin backend.Session // has no link in its way
+	shelf *shelf          // nil unless the store has records
 
 	// The world's mutex guards the rest.
 	busyUntil time.Duration
@@ -60,6 +63,11 @@ func (c *storedClaim) had(value string, from, to time.Duration) bool {
 
 func newServer(w *world) *server {
 	s := &server{w: w, store: memory.New(), claims: make(map[int64]*storedClaim)}
+	if w.store == recordStore {
+		s.shelf = newShelf(s)
+		s.store, s.admin = recordtest.Backend{Store: ledger{s.shelf.store, s.shelf, nil}}, s.shelf
+		return s
+	}
 	s.admin, _ = s.store.Open(background, backend.Config{Namespace: namespace, TTL: century}) // it cannot fail
 	if w.store == deadlineStore {
 		s.store = deadlines{s.store}

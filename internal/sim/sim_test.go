@@ -18,6 +18,7 @@ var (
 	seedCount   = flag.Int("seeds", 0, "run seeds 1 to `N` (default 200, or 25 with -short)")
 	onlyFleets  = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
 	onlyScripts = flag.Bool("scripts", false, "run only the seeds that have a job or a latch, as many as -seeds says")
+	onlyRecords = flag.Bool("records", false, "run only the seeds on a store of records, as many as -seeds says")
 	oneSeed     = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
@@ -87,11 +88,17 @@ func seeds() (list []uint64) {
 	case n == 0:
 		n, list = 200, slices.Clone(pastFaults)
 	}
-	scripts := n / 10
-	if *onlyScripts {
-		scripts, n, list = n, 0, nil
-	} else if *onlyFleets {
-		scripts = 0
+	scripts, records := n/10, n/4
+	switch {
+	case *onlyScripts:
+		scripts, records, n, list = n, 0, 0, nil
+	case *onlyRecords:
+		scripts, records, n, list = 0, n, 0, nil
+	case *onlyFleets:
+		scripts, records = 0, 0
+	}
+	for i := range records {
+		list = append(list, uint64(recordSeeds+i+1))
 	}
 	for i := range scripts {
 		list = append(list, uint64(scriptSeeds+i+1))

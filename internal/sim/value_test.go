@@ -41,7 +41,7 @@ func (a *actor) edit(h *holding, l *dsync.Lease) {
 func (h *holding) checkEdit(e edit) {
 	r, wrong, claim := e.result, "", h.w.server.claims[seqOf(h.token)]
 	switch {
-	case e.to > e.ctxEnds+promptly, e.to > e.from+answerLimit+4*h.link.rtt:
+	case e.to > e.ctxEnds+promptly, e.to > e.from+answerLimit+4*h.link.rtt+h.link.progress():
 		wrong = fmt.Sprint("it took ", e.to-e.from)
 	case r.ok():
 		// The actor's values sort in the order in which it sets them.

@@ -151,7 +151,7 @@ func (k *worker) checkEnd() {
 			}
 		}
 	}
-	if k.ended > due+2*answerLimit && !k.rough { // it releases its leases, and then leaves the group
+	if k.ended > due+2*(answerLimit+k.link.progress()) && !k.rough { // it releases its leases, and then leaves the group
 		wrong = fmt.Sprint("it was due at ", due)
 	}
 	if wrong != "" {

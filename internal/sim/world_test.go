@@ -44,11 +44,14 @@ type plan struct {
 	clockless bool          // the store has no clock, so clients use their own
 	offset    time.Duration // of all clocks from the fake one
 	skew      time.Duration // the most by which two clients' clocks differ
+
+	noWatch       bool // records cannot be watched
+	clockVersions bool // their versions are a clock in ns
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s, fleet %q, script %q",
-		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic, p.fleet, p.script)
+	return fmt.Sprintf("store with %s, hidden interfaces %t, crowd %t, TTL %v (asked %v), hand-off %v, length %v, clockless %t, skew %v, rates %s, fleet %q, script %q, no watch %t, clock versions %t",
+		p.store, p.hidden, p.crowd, p.ttl, p.askedTTL, p.handoff, p.length, p.clockless, p.skew, p.traffic, p.fleet, p.script, p.noWatch, p.clockVersions)
 }
 
 // A world is one run of the simulation. Its times count from its start.
@@ -81,7 +84,7 @@ func newWorld(seed uint64) *world {
 		seed:      seed,
 		store:     pick(d, sessionStore, deadlineStore),
 		hidden:    d.oneIn(3),
-		crowd:     seed%50 == 20,
+		crowd:     seed%50 == 20 && seed < recordSeeds,
 		ttl:       pick[time.Duration](d, 1, 2, 3, 5, 5, 5, 15) * time.Second,
 		handoff:   pick(d, 0, 5*ms, 5*ms, 200*ms),
 		clockless: d.oneIn(3),
@@ -102,7 +105,7 @@ func newWorld(seed uint64) *world {
 	}
 	switch seed % 16 {
 	case 1, 9:
-		p.fleet, p.hidden, p.large = sharded, false, seed%2000 == 41
+		p.fleet, p.hidden, p.large = sharded, false, seed%2000 == 41 && seed < recordSeeds
 	case 5:
 		p.fleet = elected
 	}
@@ -115,7 +118,9 @@ func newWorld(seed uint64) *world {
 	if p.clockless {
 		p.skew = pick(d, 0, 20*ms, 250*ms)
 	}
-	if seed > scriptSeeds {
+	if seed > recordSeeds {
+		p.chooseRecords(d)
+	} else if seed > scriptSeeds {
 		p.chooseScript(d)
 	}
 	w := &world{plan: p, dice: d, lockKeys: []string{"a", "A", "a/b"}[:1+d.below(3)], exceptions: make(map[exception]bool)}
