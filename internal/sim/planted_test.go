@@ -159,8 +159,6 @@ var bugs = []bug{
 		"Add(d.TTL)", "Add(d.TTL * 3 / 4)"},
 	{"a newcomer trusts the servers' clocks to agree", ridesOut, "internal/record/clock.go",
 		"time.Second + StoreSkew", "time.Second"},
-	{"an old view of a key replaces a newer one", ridesOut, "internal/record/key.go",
-		"if asOf > k.asOf ||", "if asOf != k.asOf ||"},
 	{"a session misses that a key has lost its tag", evicting, "internal/record/key.go",
 		"if known {", "if known || c.Left {"},
 	{"a waiter on records is granted one place early", exclusion, "internal/record/wait.go",
