@@ -56,7 +56,7 @@ func (s *session) add(q *queue, c backend.Claim) (bool, error) {
 	if q.find(s.id, c.ID) >= 0 {
 		return false, nil
 	}
-	longer := queue{q.record, c.Key, append(q.claims, claim{ //nolint:gocritic // q keeps its length until the claim is accepted
+	longer := queue{q.record, c.Key, append(q.claims, claim{ // q keeps its length until the claim is accepted
 		Session: s.id, ID: c.ID, Weight: c.Weight, Limit: c.Limit,
 		Since: time.Now().UnixMilli(), Owner: []byte(s.cfg.Owner), Value: []byte(c.Value),
 	})}

@@ -91,10 +91,10 @@ func (r records) Delete(ctx context.Context, old record.Record) error {
 
 // Watch delays each change, and keeps their order. A fault breaks it, or else stalls it for good.
 func (r records) Watch(ctx context.Context, s record.Selector, after int64, report func(record.Change)) error {
-	if r.link.w.noWatch {
+	if r.w.noWatch {
 		return errors.ErrUnsupported
 	}
-	w, began := r.link.w, r.link.w.now()
+	w, began := r.w, r.w.now()
 	defer func() {
 		if from := r.stalled(began); from != never {
 			r.wasSlow(from)
