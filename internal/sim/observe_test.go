@@ -55,7 +55,7 @@ func (c *call) checkSightings(p promise, seen []sighting) {
 			}
 			newest = s.members[0].Token
 		}
-		c.checkMembers(p, s.members, s.at-c.link.rtt, s.at) // so SetValue shows no vacancy
+		c.checkMembers(p, s.members, c.link.askedAt(s.at), s.at) // so SetValue shows no vacancy
 	}
 
 	// By its end, an observer knows of anything that has been so for a while.

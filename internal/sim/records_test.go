@@ -153,6 +153,18 @@ func (l *link) slowIn(from, to time.Duration) bool {
 	return slices.ContainsFunc(l.slow, func(s span) bool { return s.overlaps(from, to) })
 }
 
+// askedAt returns the earliest start of a call that was answered at that time. Queue reads
+// the key first and its sessions afterwards, so the answer of a slow one is that much older.
+func (l *link) askedAt(answered time.Duration) time.Duration {
+	at := answered - l.rtt
+	for _, s := range l.slow {
+		if s.to == answered {
+			at = min(at, s.from)
+		}
+	}
+	return at
+}
+
 // wasSlow notes that the bounds on time do not apply from then until now.
 func (l *link) wasSlow(from time.Duration) {
 	l.w.locked(func() { l.slow = append(l.slow, span{from, l.w.now()}) })
