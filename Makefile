@@ -6,6 +6,9 @@ APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 ETCD37_VERSION := 3.7.4
 ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
+# Starts a recipe whose command uses a Kubernetes API server if there is one.
+WITH_KUBERNETES := DSYNC_KUBE_APISERVER=$$(scripts/kube-apiserver.sh) && export DSYNC_KUBE_APISERVER &&
+
 DURATION := 5m
 SEED := $(shell date +%s)
 SEEDS := 5000
@@ -25,11 +28,11 @@ sim-planted:
 
 # Every deployment for DURATION, two at a time. RUN=etcd picks one.
 torture: packages
-	DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
+	$(WITH_KUBERNETES) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
 
 # Rewrites the figures in docs/performance.md. Run it on an idle machine.
 bench: packages
-	go -C bench run . -doc ../docs/performance.md
+	$(WITH_KUBERNETES) go -C bench run . -doc ../docs/performance.md
 
 # The etcd backend's tests on etcd 3.7 in place of the installed server.
 test-etcd37: packages $(ETCD37)

@@ -7,6 +7,8 @@
 set -eu
 cd "$(dirname "$0")/.."
 export DSYNC_REQUIRE_SERVERS=1
+DSYNC_KUBE_APISERVER=$(scripts/kube-apiserver.sh)
+export DSYNC_KUBE_APISERVER
 export GORACE="atexit_sleep_ms=0 ${GORACE:-}" # or every test and child process takes a second to exit
 
 # The servers keep their data in memory where there is room (2 GiB), because one
@@ -45,4 +47,7 @@ pass "Heavy tests" . -p 2 -parallel 2 -run "$heavy" $with_servers
 pass "Tests that mostly wait" . -p 2 -parallel 6 -skip "$heavy" $with_servers
 pass "A short torture" torture -parallel 5 ./...
 pass "The benchmarks' module" bench ./...
+if [ -z "$DSYNC_KUBE_APISERVER" ]; then
+	echo "Kubernetes was not tested. To add it, put micromamba on the PATH, or set DSYNC_KUBE_APISERVER to a kube-apiserver, and run make test again."
+fi
 exit $status
