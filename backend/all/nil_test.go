@@ -9,6 +9,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/etcd"
+	"github.com/dsync-go/dsync/backend/kubernetes"
 	"github.com/dsync-go/dsync/backend/mysql"
 	"github.com/dsync-go/dsync/backend/postgres"
 	"github.com/dsync-go/dsync/backend/redis"
@@ -25,15 +26,17 @@ func TestOpenOnANilClientSaysWhatToPass(t *testing.T) {
 		backend backend.Backend
 		hint    string
 	}{
-		"redis":             {redis.New(nil), "rueidis.NewClient"},
-		"redis, typed nil":  {redis.New((*wrappedClient)(nil)), "rueidis.NewClient"},
-		"redis, nil option": {redis.New(nil, nil), "rueidis.NewClient"},
-		"etcd":              {etcd.New(nil), "clientv3.New"},
-		"etcd, nil option":  {etcd.New(nil, nil), "clientv3.New"},
-		"postgres":          {postgres.New(nil), "sql.Open"},
-		"postgres, pgxpool": {postgres.NewFromPool(nil), "pgxpool.New"},
-		"mysql":             {mysql.New(nil), "sql.Open"},
-		"sqlite":            {sqlite.New(nil), "sql.Open"},
+		"redis":                  {redis.New(nil), "rueidis.NewClient"},
+		"redis, typed nil":       {redis.New((*wrappedClient)(nil)), "rueidis.NewClient"},
+		"redis, nil option":      {redis.New(nil, nil), "rueidis.NewClient"},
+		"etcd":                   {etcd.New(nil), "clientv3.New"},
+		"etcd, nil option":       {etcd.New(nil, nil), "clientv3.New"},
+		"kubernetes":             {kubernetes.New(nil, "shop"), "rest.InClusterConfig"},
+		"kubernetes, nil option": {kubernetes.New(nil, "shop", nil), "rest.InClusterConfig"},
+		"postgres":               {postgres.New(nil), "sql.Open"},
+		"postgres, pgxpool":      {postgres.NewFromPool(nil), "pgxpool.New"},
+		"mysql":                  {mysql.New(nil), "sql.Open"},
+		"sqlite":                 {sqlite.New(nil), "sql.Open"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := c.backend.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: time.Second, Log: func(string) {}})

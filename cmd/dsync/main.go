@@ -45,7 +45,7 @@ func (a *app) root() *cobra.Command {
 		Long: `Run commands under locks that span machines, and see who holds them.
 
 Stores: redis:// rediss:// valkey:// valkeys:// redlock:// etcd:// zk://
-postgres:// mysql:// mariadb:// sqlite:///abs/path.db
+postgres:// mysql:// mariadb:// kubernetes:// sqlite:///abs/path.db
 
 Exit codes: the command's own (128+n for signal n, 126 if it cannot be run, 127 if
 it is not found), 75 busy or over the rate, 69 store unavailable, 76 lock lost,

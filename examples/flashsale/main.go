@@ -3,7 +3,7 @@
 // under a lock.
 //
 //	go run ./examples/flashsale                                # processes that lock in a SQLite file
-//	go run ./examples/flashsale -store redis://127.0.0.1:6379  # or in any other store
+//	go run ./examples/flashsale -store redis://127.0.0.1:6379  # or in another store
 //	go run ./examples/flashsale -unlocked                      # oversells, and exits 1
 package main
 
@@ -22,8 +22,16 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync"
-	_ "github.com/dsync-go/dsync/backend/all"
 	"github.com/dsync-go/dsync/backend/sqlite"
+
+	// These are the other stores but Kubernetes, which is too slow for a flash sale.
+	_ "github.com/dsync-go/dsync/backend/etcd"
+	_ "github.com/dsync-go/dsync/backend/memory"
+	_ "github.com/dsync-go/dsync/backend/mysql"
+	_ "github.com/dsync-go/dsync/backend/postgres"
+	_ "github.com/dsync-go/dsync/backend/redis"
+	_ "github.com/dsync-go/dsync/backend/redlock"
+	_ "github.com/dsync-go/dsync/backend/zookeeper"
 )
 
 var (
