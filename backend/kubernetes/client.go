@@ -97,8 +97,7 @@ func (c *client) send(ctx context.Context, req request) (io.ReadCloser, error) {
 		if resp.StatusCode/100 == 2 {
 			return resp.Body, nil
 		}
-		var status meta.Status
-		_ = json.NewDecoder(resp.Body).Decode(&status) // a proxy may send anything
+		text, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
 		resp.Body.Close()
 		switch {
 		case resp.StatusCode == http.StatusTooManyRequests:
@@ -108,7 +107,11 @@ func (c *client) send(ctx context.Context, req request) (io.ReadCloser, error) {
 			c.mu.Unlock()
 		case resp.StatusCode == http.StatusUnauthorized && !reauthenticated:
 			reauthenticated = true
+		case err != nil: // the code alone does not tell a lost race from a lasting refusal
+			return nil, err
 		default:
+			var status meta.Status
+			_ = json.Unmarshal(text, &status) // a proxy may send anything
 			return nil, c.refusal(req, resp.StatusCode, status)
 		}
 	}
@@ -141,7 +144,7 @@ func (c *client) refusal(req request, code int, status meta.Status) error {
 	if aboutLease && (code == http.StatusConflict || code == http.StatusNotFound) {
 		return record.ErrStale
 	}
-	err := fmt.Errorf("kubernetes: %s: %d %.400q", req.verb, code, cmp.Or(status.Message, http.StatusText(code)))
+	err := fmt.Errorf("kubernetes: %s: %d %.400s", req.verb, code, cmp.Or(status.Message, http.StatusText(code)))
 	if code == http.StatusForbidden && strings.Contains(status.Message, " cannot "+req.verb+" ") {
 		err = fmt.Errorf("kubernetes: missing permission to %s leases: bind a Role in the namespace %s with the verbs "+
 			"get, list, watch, create, update, patch and delete on leases in coordination.k8s.io, "+

@@ -70,7 +70,10 @@ func check(config *rest.Config, namespace string, pins map[string]string) error 
 		return fmt.Errorf("%.80q is not the name of a Kubernetes namespace, which has 1 to 63 of a-z, 0-9 and -", namespace)
 	}
 	var names []string
-	for _, name := range pins {
+	for key, name := range pins {
+		if key == "" {
+			return fmt.Errorf("the Lease %.80q needs a key to be pinned to it", name)
+		}
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return fmt.Errorf("%.80q is not the name of a Lease, which has 1 to 253 of a-z, 0-9, - and the dot", name)
 		}
@@ -99,6 +102,9 @@ func (b *Backend) Close() error {
 }
 
 func open(_ context.Context, raw string) (backend.Backend, error) {
+	if start, query, ok := strings.Cut(raw, "?"); ok { // kubeadm names a context USER@CLUSTER
+		raw = start + "?" + strings.ReplaceAll(query, "@", "%40")
+	}
 	parts, err := backendkit.SplitURL(raw)
 	if err != nil || parts.User != nil || strings.ContainsAny(parts.Hosts, ".:") {
 		return nil, backendkit.BadURL("write it as kubernetes://NAMESPACE?context=NAME; the server and the credentials come from the pod or the kubeconfig")
@@ -111,15 +117,19 @@ func open(_ context.Context, raw string) (backend.Backend, error) {
 	query, _ := url.ParseQuery(parts.Query) // SplitURL has checked it
 	for name := range query {
 		switch key, pin := strings.CutPrefix(name, "lease."); {
+		case !pin && name != "context" && name != "kubeconfig":
+			return nil, backendkit.HideOptions(parts.Query, backendkit.BadURL(
+				"unknown option %.40q; the options are context, kubeconfig and lease.KEY, and a namespace goes after the //", name))
+		case len(query[name]) > 1:
+			return nil, backendkit.BadURL("the option %.40s is given more than once", name)
+		case query.Get(name) == "": // a script's unset variable must not lead to another cluster
+			return nil, backendkit.BadURL("the option %.40s is empty", name)
 		case pin:
 			opts = append(opts, WithLease(key, query.Get(name)))
 		case name == "context":
 			overrides.CurrentContext = query.Get(name)
-		case name == "kubeconfig":
-			rules.ExplicitPath = query.Get(name)
 		default:
-			return nil, backendkit.HideOptions(parts.Query, backendkit.BadURL(
-				"unknown option %.40q; the options are context, kubeconfig and lease.KEY, and a namespace goes after the //", name))
+			rules.ExplicitPath = query.Get(name)
 		}
 	}
 	if _, err := rest.InClusterConfig(); err == nil && overrides.CurrentContext+os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
