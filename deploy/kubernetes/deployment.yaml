@@ -17,7 +17,11 @@ spec:
       containers:
         - name: worker
           image: worker:latest # your image, with dsync and your program in it
-          command: [dsync, elect, worker, --, /worker]
+          command: [dsync, elect, worker, $(POD_NAME), --, /worker] # "dsync leader worker" prints the pod's name
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
             - name: DSYNC_URL
               value: kubernetes://
