@@ -13,6 +13,7 @@ import (
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 	"github.com/dsync-go/dsync/internal/testserver/testetcd"
+	"github.com/dsync-go/dsync/internal/testserver/testkubernetes"
 	"github.com/dsync-go/dsync/internal/testserver/testmysql"
 	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
@@ -22,28 +23,39 @@ import (
 
 // A store can stop answering, answer again, and crash.
 type store struct {
-	url                string
+	url, addr          string
 	stall, heal, crash func()
 }
 
 var stores = map[string]func(*testing.T) store{
-	"redis":     func(t *testing.T) store { return behindLink(t, testredis.Start(t).Server) },
-	"etcd":      func(t *testing.T) store { return behindLink(t, testetcd.Start(t)) },
-	"zookeeper": func(t *testing.T) store { return behindLink(t, testzookeeper.Start(t)) },
-	"postgres":  func(t *testing.T) store { return behindLink(t, testpostgres.Start(t).Server) },
-	"mysql":     func(t *testing.T) store { return behindLink(t, testmysql.Start(t).Server) },
-	"sqlite":    sqlite,
+	"redis":      func(t *testing.T) store { return behindLink(t, testredis.Start(t).Server) },
+	"etcd":       func(t *testing.T) store { return behindLink(t, testetcd.Start(t)) },
+	"zookeeper":  func(t *testing.T) store { return behindLink(t, testzookeeper.Start(t)) },
+	"postgres":   func(t *testing.T) store { return behindLink(t, testpostgres.Start(t).Server) },
+	"mysql":      func(t *testing.T) store { return behindLink(t, testmysql.Start(t).Server) },
+	"sqlite":     sqlite,
+	"kubernetes": kubernetes,
 }
 
 func behindLink(t *testing.T, s *testserver.Server) store {
 	link := faultproxy.New()
 	t.Cleanup(link.Close)
+	addr := link.Route(s.Addr)
 	return store{
-		url:   strings.Replace(s.URL, s.Addr, link.Route(s.Addr), 1),
+		url:   strings.Replace(s.URL, s.Addr, addr, 1),
+		addr:  addr,
 		stall: link.Drop,
 		heal:  func() { link.Cut(); link.Heal() },
 		crash: s.Kill,
 	}
+}
+
+// kubernetes has its server's address in a kubeconfig, and not in the URL.
+func kubernetes(t *testing.T) store {
+	c := testkubernetes.Start(t)
+	s := behindLink(t, c.Server)
+	s.url = c.URLThrough(s.addr)
+	return s
 }
 
 // sqlite has no server, so its outage is another program that keeps the file locked.

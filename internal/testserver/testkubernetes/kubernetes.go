@@ -41,8 +41,8 @@ type Cluster struct {
 	tokens int // how many have been issued
 }
 
-// Start starts a cluster. Unlike other servers, a missing one always skips the test, since Debian
-// has no package of it. DSYNC_KUBE_APISERVER names the executable; make test sets it.
+// Start starts a cluster. DSYNC_KUBE_APISERVER names the executable, and make test sets it where it can.
+// Without it a missing server skips the test, whatever DSYNC_REQUIRE_SERVERS says, since Debian has no package.
 func Start(t testserver.T, extraArgs ...string) *Cluster {
 	t.Helper()
 	if _, err := exec.LookPath(apiServer.Name); err != nil && os.Getenv(apiServer.Env) == "" {
@@ -105,11 +105,27 @@ contexts: [{name: test, context: {cluster: test, user: dsync, namespace: %s}}]
 
 // Request makes a request as the cluster's administrator. The body is YAML.
 func (c *Cluster) Request(method, path, body string) (string, error) {
+	return c.request(method, path, body, adminToken, "application/json")
+}
+
+// Table returns the table that kubectl get asks for, in JSON.
+func (c *Cluster) Table(path string) (string, error) {
+	return c.request(http.MethodGet, path, "", adminToken, "application/json;as=Table;g=meta.k8s.io;v=v1")
+}
+
+// Refuses reports whether the server takes a token for invalid.
+func (c *Cluster) Refuses(token string) bool {
+	reply, _ := c.request(http.MethodGet, "/version", "", token, "application/json")
+	return strings.Contains(reply, `"reason":"Unauthorized"`)
+}
+
+func (c *Cluster) request(method, path, body, token, accept string) (string, error) {
 	req, err := http.NewRequest(method, "https://"+c.Addr+path, strings.NewReader(body))
 	if err != nil {
 		return "", err
 	}
-	req.Header.Set("Authorization", "Bearer "+adminToken)
+	req.Header.Set("Authorization", "Bearer "+token)
+	req.Header.Set("Accept", accept)
 	req.Header.Set("Content-Type", "application/yaml")
 	resp, err := c.admin.Do(req)
 	if err != nil {
