@@ -8,6 +8,7 @@ import (
 
 	"github.com/dsync-go/dsync/internal/testserver"
 	"github.com/dsync-go/dsync/internal/testserver/testetcd"
+	"github.com/dsync-go/dsync/internal/testserver/testkubernetes"
 	"github.com/dsync-go/dsync/internal/testserver/testmysql"
 	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
@@ -43,6 +44,15 @@ var deployments = map[string]func(*testing.T) deployment{
 			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, uncounted: true, ready: func() {},
 			faults: serverFaults("a server", false, func(r *rand.Rand) *testserver.Server { return pick(r, s) }),
 		}
+	},
+	"kubernetes": func(t *testing.T) deployment {
+		c := testkubernetes.Start(t)
+		d := single(c.Server)
+		d.faults = append(d.faults, fault{name: "rotate the token", inject: func(*rand.Rand) func() {
+			c.RotateToken()
+			return func() {}
+		}})
+		return d
 	},
 	"postgres": func(t *testing.T) deployment { return single(testpostgres.Start(t).Server) },
 	"mariadb":  func(t *testing.T) deployment { return single(testmysql.Start(t).Server) },

@@ -8,6 +8,7 @@ require (
 	github.com/redis/rueidis v1.0.80
 	go.uber.org/zap v1.28.0
 	golang.org/x/sys v0.51.0
+	k8s.io/client-go v0.25.3
 )
 
 require (
@@ -54,7 +55,6 @@ require (
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	gopkg.in/yaml.v2 v2.4.0 // indirect
 	k8s.io/apimachinery v0.25.3 // indirect
-	k8s.io/client-go v0.25.3 // indirect
 	k8s.io/klog/v2 v2.70.1 // indirect
 	k8s.io/utils v0.0.0-20220728103510-ee6ede2d64ed // indirect
 	modernc.org/libc v1.80.1 // indirect

@@ -81,3 +81,11 @@ func (h *history) idle(keys []string, t time.Duration) []string {
 		return last.Granted > t || last.Confirmed > t+ttl
 	})
 }
+
+func (h *history) countFaults() map[string]int {
+	counts := make(map[string]int)
+	for _, f := range h.Faults {
+		counts[f.Name]++
+	}
+	return counts
+}

@@ -49,6 +49,7 @@ func TestTorture(t *testing.T) {
 			r.torment(*duration)
 			v := r.judge()
 			t.Logf("%s: %d leases, %d fenced writes, %d faults; in failovers %d overlaps and %d reordered tokens; %d violations", name, len(r.history.Holds), len(r.set.elements()), len(r.history.Faults), v.excused, v.reordered, len(v.violations))
+			t.Logf("%s: faults by name: %v", name, r.history.countFaults())
 			if len(v.violations) > 0 {
 				dir := filepath.Join(*out, fmt.Sprint(name, "-", *seed))
 				r.save(dir, v)

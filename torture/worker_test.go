@@ -12,6 +12,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"net"
+	neturl "net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -21,14 +22,17 @@ import (
 
 	"github.com/redis/rueidis"
 	"go.uber.org/zap"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/backend"
 	_ "github.com/dsync-go/dsync/backend/all"
+	"github.com/dsync-go/dsync/backend/kubernetes"
 	"github.com/dsync-go/dsync/backend/redis"
 	"github.com/dsync-go/dsync/internal/backendkit"
 	"github.com/dsync-go/dsync/internal/faultproxy"
 	"github.com/dsync-go/dsync/internal/rueidisconn"
+	"github.com/dsync-go/dsync/internal/testserver/testkubernetes"
 )
 
 // A Job is what a worker process is told, in JSON in jobEnv. It then takes
@@ -94,6 +98,9 @@ func work(job Job) error {
 // connect returns a backend whose traffic all goes through link.
 func connect(url string, link *faultproxy.Link) (backend.Backend, error) {
 	scheme, _, _ := strings.Cut(url, ":")
+	if scheme == "kubernetes" {
+		return connectToKubernetes(url, link)
+	}
 	if scheme != "redis" {
 		return backend.Lookup(scheme)(context.Background(), regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(url, link.Route))
 	}
@@ -114,6 +121,20 @@ func connect(url string, link *faultproxy.Link) (backend.Backend, error) {
 		return nil, err
 	}
 	return redis.New(client), nil
+}
+
+// connectToKubernetes takes the server's address from the kubeconfig that the URL names.
+func connectToKubernetes(url string, link *faultproxy.Link) (backend.Backend, error) {
+	u, err := neturl.Parse(url)
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", u.Query().Get("kubeconfig"))
+	if err != nil {
+		return nil, err
+	}
+	config.Dial = link.Dial
+	return kubernetes.New(config, testkubernetes.Namespace), nil
 }
 
 // start runs the workloads until stop is called. Contended keys get two
