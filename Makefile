@@ -26,7 +26,8 @@ sim:
 sim-planted:
 	go test ./internal/sim -timeout 0 -run Planted -planted -v
 
-# Every deployment for DURATION, two at a time. RUN=etcd picks one.
+# Every deployment for DURATION, two at a time. RUN=etcd picks one. On two cores,
+# run Kubernetes by itself: a starved API server fails the checks of liveness.
 torture: packages
 	$(WITH_KUBERNETES) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
 

@@ -45,7 +45,9 @@ pass "Tests with no server" . $without_servers
 pass "Heavy tests" . -p 2 -parallel 2 -run "$heavy" $with_servers
 # These still come in bursts, as servers start, so each package needs a core.
 pass "Tests that mostly wait" . -p 2 -parallel 6 -skip "$heavy" $with_servers
-pass "A short torture" torture -parallel 5 ./...
+# Kubernetes is left to make torture. On busy cores its API server can take a second
+# to answer, which is too slow for the checks of liveness.
+pass "A short torture" torture -parallel 5 -skip '^TestTorture$/^kubernetes$' ./...
 pass "The benchmarks' module" bench ./...
 if [ -z "$DSYNC_KUBE_APISERVER" ]; then
 	echo "Kubernetes was not tested. To add it, put micromamba on the PATH, or set DSYNC_KUBE_APISERVER to a kube-apiserver, and run make test again."
