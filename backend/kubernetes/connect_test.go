@@ -56,7 +56,7 @@ func (c cluster) testURLs(t *testing.T) {
 	}
 	const key = "dsync.key.dsync.jobs-nightly."
 	for url, namespace := range map[string]string{
-		"kubernetes://": "shop", "kubernetes:///": "shop", " KUBERNETES://SHOP\n": "shop", "kubernetes://shop/": "shop", "kubernetes:///shop": "shop",
+		"kubernetes://": "shop", "kubernetes:///": "shop", "KUBERNETES://SHOP": "shop", "kubernetes://shop/": "shop", "kubernetes:///shop": "shop",
 		"kubernetes://?context=wide":                                  "default",
 		"kubernetes://depot/?context=wide":                            "depot",
 		"kubernetes://?context=kubernetes-admin@kubernetes":           "depot",

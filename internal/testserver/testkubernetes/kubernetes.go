@@ -70,7 +70,7 @@ func Start(t testserver.T, extraArgs ...string) *Cluster {
 		},
 		Metrics: func() (string, error) { return c.Request(http.MethodGet, "/metrics", "") },
 	})
-	c.Server.Start()
+	c.Start()
 	c.Must(http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+Namespace+"}")
 	c.Apply("rbac.yaml")
 	c.RotateToken()
