@@ -8,6 +8,9 @@
 // and the scale have separate tables, so this refreshes the rates alone:
 //
 //	go -C bench run . -only Redis/rate -doc ../docs/performance.md
+//
+// The elections on Kubernetes need kube-apiserver on the PATH or in DSYNC_KUBE_APISERVER,
+// and are left out without it.
 package main
 
 import (
@@ -23,7 +26,7 @@ import (
 )
 
 var (
-	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; scale and shards count as workloads")
+	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; scale, shards and elections count as workloads")
 	repeats = flag.Int("repeats", 5, "runs of each contender in each cell")
 	window  = flag.Duration("window", time.Second, "how long each run is measured for")
 	doc     = flag.String("doc", "", "Markdown `FILE` to write the figures into")
@@ -41,7 +44,7 @@ func main() {
 	}
 
 	var cells, rates []cell
-	var scale, shards, idle []string
+	var scale, shards, idle, elections []string
 	for _, s := range stores {
 		if !wanted(0, s.name) {
 			continue
@@ -69,9 +72,14 @@ func main() {
 			}
 		})
 	}
-	fmt.Print(summary(slices.Concat(cells, rates)))
+	if wanted(0, "Kubernetes") && wanted(1, "elections") {
+		withServers(func(h *host) { elections = measureElections(h) })
+	}
+	if all := slices.Concat(cells, rates); len(all) > 0 {
+		fmt.Print(summary(all))
+	}
 	if *doc != "" {
-		must(publish(*doc, cells, rates, scale, shards, idle))
+		must(publish(*doc, cells, rates, scale, shards, idle, elections))
 	}
 }
 

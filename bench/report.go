@@ -68,7 +68,7 @@ func details(kind string, cells []cell) string {
 
 // publish replaces what a page has between <!-- NAME --> and <!-- end -->, for the
 // figures that were measured, and draws the chart beside it.
-func publish(path string, cells, rates []cell, scale, shards, idle []string) error {
+func publish(path string, cells, rates []cell, scale, shards, idle, elections []string) error {
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -82,6 +82,9 @@ func publish(path string, cells, rates []cell, scale, shards, idle []string) err
 	if len(shards) > 0 {
 		put("shards", shardsHead+strings.Join(shards, ""))
 		put("idle shards", idleHead+strings.Join(idle, ""))
+	}
+	if len(elections) > 0 {
+		put("elections", electionsHead+strings.Join(elections, ""))
 	}
 	if len(rates) > 0 {
 		put("rates", summary(rates))
