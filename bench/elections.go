@@ -13,7 +13,7 @@ import (
 
 const (
 	replicaCount  = 3
-	handOvers     = 21 // of each kind, for each library
+	handOvers     = 7 // of each kind, for each library
 	idleWindow    = time.Minute
 	electionsHead = "| Library | Hand-over after a clean stop | After a crash | Idle requests a second, 1 election | 100 elections |\n|---|--:|--:|--:|--:|\n"
 )

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -71,7 +72,7 @@ func (o *office) await(number int, patience time.Duration) (term, error) {
 		case latest.number == number && leading == 1:
 			return latest, nil
 		case time.Now().After(giveUp):
-			return latest, errors.New(o.name + " has no leader")
+			return latest, fmt.Errorf("%s has no leader for term %d: the latest was %d, and %d lead", o.name, number, latest.number, leading)
 		}
 	}
 }
