@@ -22,6 +22,8 @@ fi
 with_servers=$(go list -test -f '{{.ImportPath}} {{join .Deps " "}}' ./... |
 	awk '$1 ~ /\.test$/ && /\/internal\/testserver/ { print substr($1, 1, length($1) - 5) }')
 without_servers=$(go list ./... | grep -vxF "$with_servers")
+kubernetes=$(go list ./backend/kubernetes)
+with_servers=$(echo "$with_servers" | grep -vxF "$kubernetes")
 heavy='^TestHeavy|^TestConformance/^heavy$'
 
 # Linux shares the cores equally among sessions, and each of PostgreSQL's processes
@@ -45,6 +47,8 @@ pass "Tests with no server" . $without_servers
 pass "Heavy tests" . -p 2 -parallel 2 -run "$heavy" $with_servers
 # These still come in bursts, as servers start, so each package needs a core.
 pass "Tests that mostly wait" . -p 2 -parallel 6 -skip "$heavy" $with_servers
+# An API server needs most of a core, so its tests run with no others beside them.
+pass "Kubernetes" . -parallel 6 "$kubernetes"
 # Kubernetes is left to make torture. On busy cores its API server can take a second
 # to answer, which is too slow for the checks of liveness.
 pass "A short torture" torture -parallel 5 -skip '^TestTorture$/^kubernetes$' ./...

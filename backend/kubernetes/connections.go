@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	leastSilence = 300 * time.Millisecond // that shows a connection to be dead
+	leastSilence = 900 * time.Millisecond // that shows a connection to be dead, and not its server to be busy
 	handshake    = 5 * time.Second        // how long new connections get to bring their first reply
 	startUp      = 15 * time.Second       // how long a restarted server may refuse by mistake
 )
@@ -28,6 +28,7 @@ type connections struct {
 	end    context.CancelFunc
 	born   time.Time // when life began
 	heard  time.Time // when the server last replied
+	asked  time.Time // when the first request since then that timed out was sent
 	failed time.Time // when a request last got no reply
 	closed bool
 }
@@ -65,11 +66,15 @@ func (c *connections) noteOutcome(sent time.Time, err error) {
 	case errors.Is(err, context.Canceled):
 	case !errors.Is(err, context.DeadlineExceeded):
 		c.failed = now
-	case !c.closed && now.Sub(sent) > leastSilence && c.heard.Before(sent) && c.born.Before(sent) &&
-		(c.heard.After(c.born) || now.Sub(c.born) > handshake):
-		c.end()
-		c.life, c.end = context.WithCancel(context.Background())
-		c.born, c.failed = now, now
+	case !c.closed && c.heard.Before(sent) && c.born.Before(sent):
+		if c.asked.Before(c.heard) || c.asked.Before(c.born) {
+			c.asked = sent
+		}
+		if now.Sub(c.asked) > leastSilence && (c.heard.After(c.born) || now.Sub(c.born) > handshake) {
+			c.end()
+			c.life, c.end = context.WithCancel(context.Background())
+			c.born, c.failed = now, now
+		}
 	}
 }
 
