@@ -131,9 +131,9 @@ func (s *session) setBlind(err error) {
 // catchUp returns once the session knows its claims as of a renewal's version. It gives
 // the watch a few times as long as the renewal took, and then lists them.
 func (s *session) catchUp(ctx context.Context, previous, version int64, took time.Duration) error {
-	patience := time.NewTimer(min(2*took+100*time.Millisecond, s.cfg.TTL/16))
-	defer patience.Stop()
-	for waiting := true; waiting; {
+	patience, cancel := context.WithTimeout(ctx, min(2*took+100*time.Millisecond, s.cfg.TTL/16))
+	defer cancel()
+	for patience.Err() == nil {
 		s.mu.Lock()
 		upTo, risen := s.upTo, s.caughtUp.next()
 		s.mu.Unlock()
@@ -142,11 +142,11 @@ func (s *session) catchUp(ctx context.Context, previous, version int64, took tim
 		}
 		select {
 		case <-risen:
-		case <-patience.C:
-			waiting = false
-		case <-ctx.Done():
-			return ctx.Err()
+		case <-patience.Done():
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	if s.judgeWatch(previous, version) {
 		return nil

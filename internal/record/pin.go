@@ -183,21 +183,12 @@ func (s *pinned) Wait(ctx context.Context, c backend.Claim) (seq int64, err erro
 
 // awaitFree watches the record until it looks free.
 func (s *pinned) awaitFree(ctx context.Context, p *pin, seq int64) error {
-	var following sync.WaitGroup
-	defer following.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	free := time.NewTimer(s.cfg.TTL)
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	free := time.AfterFunc(s.cfg.TTL, stop)
 	defer free.Stop()
-	following.Go(func() {
-		s.follow(ctx, named(p.name, func(c Change) { free.Reset(time.Until(s.freeAt(p, c.Record, seq))) }), 0)
-	})
-	select {
-	case <-free.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	s.follow(watching, named(p.name, func(c Change) { free.Reset(time.Until(s.freeAt(p, c.Record, seq))) }), 0)
+	return ctx.Err()
 }
 
 func (s *pinned) Remove(ctx context.Context, r backend.Ref) error {

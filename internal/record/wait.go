@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -40,18 +41,16 @@ func (v *vigil) await(ctx context.Context, now view, near, ahead []claim) error 
 	if err := v.look(ctx, now.queue, near, ahead); err != nil {
 		return err
 	}
-	timer := time.NewTimer(time.Until(v.next))
-	defer timer.Stop()
+	// A timer's channel would do, but two that are already due crash the race detector on the fake clock.
+	due, cancel := context.WithDeadline(ctx, v.next)
+	defer cancel()
 	select {
 	case <-now.changed:
 	case <-now.news:
-	case <-timer.C:
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-due.Done():
 	case <-v.life.Done():
-		return v.life.Err()
 	}
-	return nil
+	return cmp.Or(ctx.Err(), v.life.Err())
 }
 
 func (v *vigil) look(ctx context.Context, q queue, near, ahead []claim) (err error) {
