@@ -18,8 +18,8 @@ import (
 func TestFullQueue(t *testing.T) {
 	for _, size := range []int{0, 4 << 10} {
 		run(t, func(r *rig) {
-			s, _ := r.session(ttl)
 			r.trip = ms // so that claims share their writes
+			s, _ := r.session(ttl)
 			enqueue := func(id uint64) error {
 				c := claim("k", id)
 				c.Value = strings.Repeat("v", size)
