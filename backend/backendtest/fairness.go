@@ -169,6 +169,7 @@ func withoutHandoffTheStoresOrderHolds(e *env) {
 			acquire = a.campaign("value")
 		}
 		l := e.hold(acquire)
+		time.Sleep(time.Nanosecond) // nothing below is sure to move the fake clock
 		remote := e.join(b, b.mutex().Acquire)
 		local := e.joinLocally(acquire)
 		e.ok(l.Release())
