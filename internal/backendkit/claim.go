@@ -17,18 +17,52 @@ type Place struct {
 	// Blocker is the store's name for a claim that must leave before this one
 	// can be granted. If it is empty, any claim ahead may be the one.
 	Blocker string
+
+	// Blockers are the store's names for some claims ahead, in order. This claim
+	// cannot be granted until one of them leaves, so a waiter need only watch those.
+	// If there are none, any claim ahead may be the one.
+	Blockers []string
 }
+
+// MaxBlockers is the most claims that a waiter watches one by one.
+const MaxBlockers = 16
 
 // Locate returns the place of queue[i]. name gives the store's name for the
 // claim at an index.
+//
+// queue may lack its head. A claim that is kept out of that part is also kept out
+// of the whole queue, but a grant needs every claim ahead.
 func Locate(queue []backend.Entry, i int, name func(int) string) Place {
 	p := Place{Seq: queue[i].Seq, Granted: backend.Granted(queue[:i+1]) > i}
 	if !p.Granted {
 		if j := backend.Blocker(queue, i); j >= 0 {
 			p.Blocker = name(j)
 		}
+		if from, to := blockers(queue, i); to-from <= MaxBlockers {
+			for j := from; j < to; j++ {
+				p.Blockers = append(p.Blockers, name(j))
+			}
+		}
 	}
 	return p
+}
+
+// blockers returns the range of claims that keep out queue[i], which is not granted.
+// That is one claim, if one is enough. Otherwise it is the shortest run just ahead of
+// queue[i]. The neighbour alone would not do, since a grant writes nothing to the store.
+func blockers(queue []backend.Entry, i int) (from, to int) {
+	if j := backend.Blocker(queue, i); j >= 0 {
+		return j, j + 1
+	}
+	sum, limit := queue[i].Weight, queue[i].Limit
+	for from = i - 1; from > 0; from-- {
+		limit = min(limit, queue[from].Limit)
+		if queue[from].Weight > limit-sum { // sum+Weight could overflow
+			break
+		}
+		sum += queue[from].Weight
+	}
+	return from, i
 }
 
 // FinishEnqueue returns the outcome of an Enqueue that left c at p. If c is a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -23,12 +24,12 @@ func TestLocateNamesTheNearestClaimThatMustLeave(t *testing.T) {
 	}{
 		"alone":                  {[]backend.Entry{writer}, backendkit.Place{Seq: 7, Granted: true}},
 		"among readers":          {[]backend.Entry{reader, reader}, backendkit.Place{Seq: 7, Granted: true}},
-		"reader behind a writer": {[]backend.Entry{writer, writer, reader, reader}, backendkit.Place{Seq: 7, Blocker: "1"}},
-		"any may leave":          {[]backend.Entry{half, half, half}, backendkit.Place{Seq: 7}},
+		"reader behind a writer": {[]backend.Entry{writer, writer, reader, reader}, backendkit.Place{Seq: 7, Blocker: "1", Blockers: []string{"1"}}},
+		"either may leave":       {[]backend.Entry{half, half, half, half}, backendkit.Place{Seq: 7, Blockers: []string{"1", "2"}}},
 	} {
 		last := len(c.queue) - 1
 		c.queue[last].Seq = 7
-		if got := backendkit.Locate(append(c.queue, writer), last, strconv.Itoa); got != c.want {
+		if got := backendkit.Locate(append(c.queue, writer), last, strconv.Itoa); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
@@ -52,7 +53,7 @@ func TestRefusedTryIsBusyEvenIfItsRemovalFails(t *testing.T) {
 			removals++
 			return io.EOF
 		})
-		if got != c.want || !errors.Is(err, c.err) || removals != c.removals {
+		if !reflect.DeepEqual(got, c.want) || !errors.Is(err, c.err) || removals != c.removals {
 			t.Errorf("%s: got %+v, %v after %d removals", name, got, err, removals)
 		}
 	}
