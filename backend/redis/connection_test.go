@@ -109,6 +109,9 @@ func TestCallOnTheCallersClientEndsDuringAHandshake(t *testing.T) {
 		},
 	}).(backend.Session)
 
+	// Load the script, so that a call is one request and needs only one good connection.
+	_, err := s.Queue(t.Context(), "k")
+	storetest.Check(t, err)
 	silent.Drop()
 	stalling.Store(true)
 	storetest.Eventually(t, "a call that follows an answer and has to dial", func() bool {

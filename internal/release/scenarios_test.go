@@ -208,12 +208,18 @@ func rateIsOneBudget(t *testing.T, _ store, a, b side) {
 		s.expect(command, "ok")
 	}
 	for _, s := range []side{a, b} {
-		reply := s.ask(command)
-		wait, err := time.ParseDuration(strings.TrimPrefix(reply, "retry "))
-		// The second allows for the stores' coarser clocks.
-		if err != nil || (time.Hour-wait).Abs() > time.Since(began)+time.Second {
-			t.Errorf("with the burst spent, the %s client replied %q, want a retry in an hour", s.name, reply)
-		}
+		expectRetry(t, s, command, time.Hour, began)
+	}
+}
+
+// expectRetry checks that command is refused until d after a step that followed began.
+func expectRetry(t *testing.T, s side, command string, d time.Duration, began time.Time) {
+	t.Helper()
+	reply := s.ask(command)
+	wait, err := time.ParseDuration(strings.TrimPrefix(reply, "retry "))
+	// The release rounds a store's clock down, so its wait can be a little longer than d.
+	if err != nil || (d-wait).Abs() > time.Since(began)+time.Second {
+		t.Errorf("the %s client replied %q, want a retry in %v", s.name, reply, d)
 	}
 }
 
@@ -223,10 +229,9 @@ func pauseAndResetReachEveryClient(t *testing.T, s store, a, _ side) {
 	const command = "rate 1h 2"
 	c, ctx := storetest.Open(t, s.url), t.Context()
 	l := dsync.NewLimiter(c, a.key, dsync.Rate{N: 1, Per: time.Hour, Burst: 2})
+	began := time.Now()
 	storetest.Check(t, l.Pause(ctx, time.Hour))
-	if reply := a.ask(command); !strings.HasPrefix(reply, "retry 1h59m") {
-		t.Errorf("during a pause the %s client replied %q", a.name, reply)
-	}
+	expectRetry(t, a, command, 2*time.Hour, began) // the pause, and then the time for one token
 	storetest.Check(t, l.Reset(ctx))
 	storetest.Check(t, l.Adjust(ctx, 1))
 	a.eventually(command, "ok")
