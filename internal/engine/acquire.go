@@ -77,59 +77,67 @@ func (e *Engine) AcquireUnreported(ctx context.Context, r Request) (*Lease, erro
 	}
 	l := e.NewLease()
 	l.engine, l.Entry, l.values = e, r.Entry(), ctx
-	l.waiter = waiter{Shape: r.Shape, lease: l, limited: r.Try || !r.By.IsZero(), logOutages: r.logOutages, withheld: r.Withheld}
+	w := &l.waiter
+	*w = waiter{Shape: r.Shape, lease: l, cancelled: ctx.Done(), by: r.By, logOutages: r.logOutages, withheld: r.Withheld}
 	if deadline, ok := ctx.Deadline(); ok {
-		l.waiter.deadline, l.waiter.budget = deadline, time.Until(deadline)
+		w.deadline, w.budget = deadline, time.Until(deadline)
+	}
+	if r.Try || !r.By.IsZero() {
+		w.limited, w.began = true, time.Now()
 	}
 
-	switch trouble, err := e.wait(&l.waiter, ctx.Done(), r.By); {
+	switch err := e.wait(w); {
 	case err == nil:
 		return l, nil
 	case errors.Is(err, errCancelled):
-		return nil, WaitError(r.Key, ctx.Err(), trouble)
+		return nil, WaitError(r.Key, ctx.Err(), w.trouble)
 	default:
 		return nil, err
 	}
 }
 
-// wait queues w until it has finished. With errCancelled, trouble says why the
-// store was not answering, if it was not. wait takes the mutex itself.
-func (e *Engine) wait(w *waiter, cancelled <-chan struct{}, by time.Time) (trouble, _ error) {
-	var began time.Time
-	if w.limited {
-		began = time.Now()
-	}
+// wait queues w until it has finished. It takes the mutex itself.
+func (e *Engine) wait(w *waiter) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	q, err := e.join(w)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if cancelled == nil && by.IsZero() && q.isAlone(w) && e.enqueues.tryTake() {
+	if q.canSendInline(w) && e.enqueues.tryTake() {
 		q.enqueueInline(w)
 	} else {
 		q.advance()
 	}
+	q.awaitFinish(w, nil)
+	if w.err == nil && !w.withheld {
+		w.lease.deliver(time.Now())
+	}
+	return w.err
+}
 
-	for {
-		timeout := q.checkTime(w, began, by)
+// awaitFinish unlocks the mutex until w has finished or stop is closed. It fails w
+// if the caller gives up, or its time runs out.
+func (q *queue) awaitFinish(w *waiter, stop <-chan struct{}) {
+	e := q.engine
+	for stopped := false; !stopped; {
+		timeout := q.checkTime(w)
 		if w.finished {
-			if w.err == nil && !w.withheld {
-				w.lease.deliver(time.Now())
-			}
-			return trouble, w.err
+			return
 		}
 		done, gaveUp := w.done.Wait(), false
 		e.mu.Unlock()
 		select {
 		case <-done:
 		case <-timeout:
-		case <-cancelled:
+		case <-w.cancelled:
 			gaveUp = true
+		case <-stop:
+			stopped = true
 		}
 		e.mu.Lock()
 		if gaveUp && !w.finished { // a grant that came at the same time wins
-			trouble = q.trouble()
+			w.trouble = q.trouble()
 			q.fail(w, errCancelled)
 			q.advance()
 		}
@@ -154,48 +162,26 @@ func (e *Engine) join(w *waiter) (*queue, error) {
 	return q, nil
 }
 
-// isAlone reports whether w can send a claim now, and nobody else in the client
-// has an interest in the key.
-func (q *queue) isAlone(w *waiter) bool {
-	return q.head == w && q.claims == 0 && q.engine.usable()
-}
-
-// enqueueInline sends the first request for w on the caller's goroutine, and
-// unlocks the mutex meanwhile. That saves two goroutine switches, but suits only
-// a caller that cannot give up. The caller has taken from e.enqueues.
-func (q *queue) enqueueInline(w *waiter) {
-	e := q.engine
-	cl := q.claimFor(w.Shape)
-	cl.pursued = true
-	cl.answered(cl.enqueue(nil))
-	cl.pursued = false
-	if cl.state.pending() {
-		cl.pursue()
-	} else if cl.state == leaving {
-		e.spawn(cl.remove)
-	}
-}
-
 // checkTime fails w if its time is up. Otherwise it returns a channel that says
 // when to check again, or nil if w has no time limit.
 //
 // When its longest wait is over, a waiter behaves like a try: it waits for the
 // store's answer, but not for a holder. A free key is thus granted however
 // short the wait is.
-func (q *queue) checkTime(w *waiter, began, by time.Time) <-chan time.Time {
+func (q *queue) checkTime(w *waiter) <-chan time.Time {
 	if w.finished || !w.limited {
 		return nil
 	}
 	if !w.impatient {
-		if left := time.Until(by); left > 0 {
+		if left := time.Until(w.by); left > 0 {
 			return time.After(left)
 		}
 		q.hurry(w)
 	}
-	patience := AnswerTimeout
+	patience, began := AnswerTimeout, w.began
 	if !w.Try {
 		if patience = q.engine.Patience(); q.trouble() == nil {
-			began = later(began, by) // its claim may have been sent only just now
+			began = later(began, w.by) // its claim may have been sent only just now
 		}
 	}
 	switch left := patience - time.Since(q.engine.SilentSince(later(began, q.progress()))); {

@@ -90,7 +90,9 @@ func (cl *claim) request(ctx context.Context, retry *Retry) (seq int64, granted 
 	}
 	// A waiter that gives up does not interrupt the request. Once its answer
 	// has come, the removal that follows cannot overtake it.
-	return cl.enqueue(retry)
+	attempt, cancel := retry.Attempt()
+	defer cancel()
+	return cl.enqueue(attempt)
 }
 
 // answered acts on the outcome of Enqueue or Wait, and reports whether to send
@@ -127,6 +129,8 @@ func (cl *claim) answered(seq int64, granted bool, err error) (again bool) {
 		q.engine.dropSession(cl.session)
 	case backend.IsPermanent(err):
 		q.refused(cl, leaving, StoreError(q.key, err))
+	case errors.Is(err, context.Canceled): // the client itself interrupted it
+		return true
 	default:
 		q.failed(err)
 		return true

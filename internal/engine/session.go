@@ -42,10 +42,12 @@ func (e *Engine) keepSession() {
 			}
 		}
 		e.mu.Unlock()
-		select {
-		case <-time.After(wait):
-		case <-e.reopen:
-		case <-e.life.Done():
+		if wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-e.reopen:
+			case <-e.life.Done():
+			}
 		}
 		if e.life.Err() != nil {
 			return

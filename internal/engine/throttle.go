@@ -69,6 +69,12 @@ func (t *throttle) overloaded() bool {
 	return t.hasWaiting() || time.Since(t.strained) < overloadMemory
 }
 
+// isQuick reports whether enqueues are being answered well within inlineGrace.
+func (t *throttle) isQuick() bool { return t.usual > 0 && t.usual <= inlineGrace/4 }
+
+// noteSlow records that an enqueue has taken inlineGrace, and may never be answered.
+func (t *throttle) noteSlow() { t.usual = max(t.usual, inlineGrace) }
+
 // give undoes a take, and calls as many claims as there is room for.
 func (t *throttle) give() {
 	t.inFlight--
@@ -175,19 +181,17 @@ func (q *queue) recall() {
 }
 
 // enqueue sends a pending claim that has taken from the throttle, and gives that
-// back. It unlocks the mutex meanwhile. retry is nil on the caller's goroutine.
-func (cl *claim) enqueue(retry *Retry) (seq int64, granted bool, err error) {
+// back. It unlocks the mutex meanwhile.
+func (cl *claim) enqueue(ctx context.Context) (seq int64, granted bool, err error) {
 	e, spec := cl.queue.engine, cl.Claim
 	t := &e.enqueues
 	f := flight{among: t.inFlight + t.owed, budget: cl.queue.waiterOf(cl).budget}
 	cl.unsent = false
 
 	e.mu.Unlock()
-	ctx, cancel := e.enqueueContext(retry)
 	f.sent = time.Now()
 	seq, granted, err = cl.session.Enqueue(ctx, spec)
 	took := max(time.Since(f.sent), 1)
-	cancel()
 	e.mu.Lock()
 
 	// Silence says nothing about load. If one shard is down, a narrow window

@@ -27,6 +27,10 @@ const (
 	// leastPatience allows for the pauses of a healthy store that is very near.
 	leastPatience = 50 * time.Millisecond
 
+	// inlineGrace is how long a request on the caller's goroutine runs before anything
+	// can interrupt it. An interrupted request may still land, and can cost a connection.
+	inlineGrace = 10 * time.Millisecond
+
 	// errorMemory is how long a failed request counts as a sign of an outage. It
 	// is longer than any pause between two attempts.
 	errorMemory = time.Second
@@ -203,15 +207,6 @@ func (s *sharedTimeout) get(parent context.Context, d func() time.Duration) cont
 // inlineContext returns the context for a request on the caller's goroutine.
 func (e *Engine) inlineContext() context.Context {
 	return e.inline.get(e.life, func() time.Duration { return min(e.requestTimeout(), AnswerTimeout) })
-}
-
-// enqueueContext returns the context for retry's next attempt, or the inline
-// context if retry is nil.
-func (e *Engine) enqueueContext(retry *Retry) (context.Context, context.CancelFunc) {
-	if retry == nil {
-		return e.inlineContext(), func() {}
-	}
-	return retry.Attempt()
 }
 
 // CallTimeout returns how long a request that belongs to no claim may run. Its

@@ -9,8 +9,10 @@ type waiter struct {
 	prev, next *waiter
 	lease      *Lease // the call's result, if it finishes with no error
 
-	deadline time.Time     // of the caller's context; zero if it has none
-	budget   time.Duration // how far off that was when the call began
+	cancelled <-chan struct{} // closed when the caller's context ends
+	deadline  time.Time       // of that context; zero if it has none
+	budget    time.Duration   // how far off that was when the call began
+	began, by time.Time       // of a limited wait; see Request.By
 
 	logOutages bool
 	withheld   bool
@@ -18,6 +20,7 @@ type waiter struct {
 	impatient  bool // it is a try, or its longest wait is over
 	finished   bool
 	err        error  // why it failed, once finished
+	trouble    error  // with errCancelled, why the store was not answering, if it was not
 	done       Signal // it has finished
 }
 

@@ -53,11 +53,10 @@ func exclusive(name string, s style, key string) method {
 type call struct {
 	method
 	*client
-	actor       string
-	maxWait     time.Duration // never, if it has none
-	maxHold     time.Duration // the same
-	ctxEnds     time.Duration
-	cancellable bool // its context has a Done channel
+	actor   string
+	maxWait time.Duration // never, if it has none
+	maxHold time.Duration // the same
+	ctxEnds time.Duration
 
 	began     time.Duration
 	waited    time.Duration // when it was first granted, or else ended
@@ -136,7 +135,6 @@ func (a *actor) call(m method, f func(args) error) *call {
 		defer time.AfterFunc(c.ctxEnds-c.began, cancel).Stop()
 	}
 	defer cancel()
-	c.cancellable = in.ctx.Done() != nil
 	if a.rough {
 		in.ctx = roughContext{in.ctx, a.client}
 	}

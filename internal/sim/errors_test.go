@@ -70,21 +70,6 @@ func (c *call) checkUnavailable() {
 	}
 }
 
-// inlineUntil returns until when nothing can wake the call. If its context cannot
-// end, a call may send its first request itself. It then waits for the reply, or
-// for up to 1.7 s if the request or the reply is lost.
-func (c *call) inlineUntil() time.Duration {
-	if c.cancellable || c.weight == 0 {
-		return c.began
-	}
-	for _, failure := range c.link.failures {
-		if failure.from == c.began {
-			return min(failure.to, c.began+1700*ms)
-		}
-	}
-	return c.began + c.link.rtt
-}
-
 // checkTiming checks that a call stopped waiting when it had to.
 func (c *call) checkTiming() {
 	perStep := answerLimit + c.link.progress()
@@ -107,7 +92,7 @@ func (c *call) checkTiming() {
 	switch {
 	case c.waited > c.ctxEnds+promptly:
 		c.fail(liveness, c.waited, "went on for %v after its context ended", c.waited-c.ctxEnds)
-	case c.style != blocks && c.waited > max(c.inlineUntil(), c.closing)+promptly+time.Duration(c.steps)*answerLimit:
+	case c.style != blocks && c.waited > max(c.began, c.closing)+promptly+time.Duration(c.steps)*answerLimit:
 		c.fail(shuttingDown, c.waited, "went on for %v after Shutdown began", c.waited-c.closing)
 	case (c.style == tries || c.style == asks) && c.waited > c.began+overrun:
 		c.fail(liveness, c.waited, "took %v, and must not wait", c.waited-c.began)

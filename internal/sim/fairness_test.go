@@ -39,7 +39,7 @@ func (w *world) checkFairness() {
 // checkOvertaking judges c, which began after earlier and was granted before it.
 func (c *call) checkOvertaking(earlier *call) {
 	if c.client == earlier.client {
-		if earlier.waited > earlier.inlineUntil() {
+		if earlier.waited > earlier.began+promptly { // until then it may be busy with its own request
 			c.fail(fair, c.waited, "overtook %v in their client's queue", earlier)
 		}
 		return
