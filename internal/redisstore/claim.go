@@ -11,26 +11,28 @@ import (
 )
 
 func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
-	text, mode := s.mutexText, "-"
+	text, ttl := s.mutexText, s.ttl
 	if c.Limit != 1 || c.Value != "" || c.Candidate {
 		text = s.encode(c)
 	}
 	if c.Try {
-		mode = "t"
+		ttl = "-" + ttl
 	}
-	p, err := s.locate(ctx, enqueueScript, c.Ref, backend.ErrBusy, s.field(c.ID), text, s.ttl, mode)
+	p, err := s.locate(c.ID, backend.ErrBusy, func() (Reply, error) {
+		return s.apply(ctx, change{hash: s.queues.Of(c.Key), field: s.field(c.ID), text: text, ttl: ttl})
+	})
 	if p.Granted && s.Replicas > 0 {
 		err = s.confirm(ctx, c.Ref, p.Seq)
 	}
 	return p.Seq, p.Granted, err
 }
 
-// locate calls a script that reports the state of a claim. It returns ifAbsent
+// locate makes a request that reports the state of a claim. It returns ifAbsent
 // if the claim is not in the queue. For a claim that waits, it tells the inbox
 // to expect a grant.
-func (s *session) locate(ctx context.Context, script Script, r backend.Ref, ifAbsent error, args ...string) (p backendkit.Place, _ error) {
+func (s *session) locate(id uint64, ifAbsent error, request func() (Reply, error)) (p backendkit.Place, _ error) {
 	asOf := s.inbox.clock.Load()
-	reply, err := s.conn.Eval(ctx, script, s.queues.Of(r.Key), args...)
+	reply, err := request()
 	if err != nil || reply.IsInt {
 		seq, err := integer(reply, err)
 		return backendkit.Place{Seq: seq, Granted: seq != 0}, ifZero(ifAbsent, seq, err)
@@ -39,7 +41,7 @@ func (s *session) locate(ctx context.Context, script Script, r backend.Ref, ifAb
 	if len(pair) != 2 {
 		return p, errReply
 	}
-	s.inbox.expect(r.ID, asOf, time.Now().Add(time.Duration(min(pair[1].Int+1, 1<<32))*time.Millisecond))
+	s.inbox.expect(id, asOf, time.Now().Add(time.Duration(min(pair[1].Int+1, 1<<32))*time.Millisecond))
 	return backendkit.Place{Seq: pair[0].Int}, nil
 }
 
@@ -92,20 +94,14 @@ func (w *waiter) reread(ctx context.Context) (backendkit.Place, error) {
 	if w.pushed != 0 {
 		return backendkit.Place{Seq: w.pushed, Granted: true}, nil
 	}
-	return w.locate(ctx, pollScript, w.claim, backend.ErrGone, w.field(w.claim.ID))
+	return w.locate(w.claim.ID, backend.ErrGone, func() (Reply, error) {
+		return w.conn.Eval(ctx, pollScript, w.queues.Of(w.claim.Key), w.field(w.claim.ID))
+	})
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {
-	// An even sequence number marks a claim that was alone on its key. A plain
-	// HDEL removes it, unless someone else has looked at the key since.
-	if r.Seq != 0 && r.Seq%2 == 0 {
-		hash := s.queues.Of(r.Key)
-		removed, err := integer(s.conn.Do(ctx, Command{Words: []string{"HDEL", hash, s.field(r.ID)}, Key: hash}))
-		if err != nil || removed > 0 {
-			return err
-		}
-	}
-	removed, err := s.conn.EvalInt(ctx, removeScript, s.queues.Of(r.Key), s.field(r.ID))
+	sole := r.Seq != 0 && r.Seq%2 == 0 // see lua/change.lua
+	removed, err := integer(s.apply(ctx, change{hash: s.queues.Of(r.Key), field: s.field(r.ID), sole: sole}))
 	return ifZero(backend.ErrGone, removed, err)
 }
 

@@ -27,7 +27,9 @@ type Conn struct {
 	publish string      // the command that scripts publish with
 	Tasks   tasks.Group // goroutines that are in a call on client
 
-	sharded  atomic.Bool // it has refused keys of several slots, as a proxy for a cluster does
+	sharded  atomic.Bool // its keys are on several servers, behind a proxy
+	whole    atomic.Bool // a probe has found its keys to be on one server
+	probed   atomic.Bool // a probe is under way, or has had its answer
 	troubled atomic.Bool // the last EvalAll had no answer for some key
 }
 
@@ -69,7 +71,7 @@ func (c *Conn) Explain(ctx context.Context, err error) error { return c.client.E
 // A Script is Lua for the server. Its first argument is the command to publish with.
 type Script struct{ text, sha string }
 
-var include = regexp.MustCompile(`(?m)^-- include (\S+)\n`)
+var include = regexp.MustCompile(`(?m)^ *-- include (\S+)\n`)
 
 // Load reads lua/<name>.lua, with each line "-- include FILE" replaced by FILE.
 func Load(files fs.FS, name string) Script {

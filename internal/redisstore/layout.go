@@ -19,8 +19,8 @@ import (
 var luaFiles embed.FS
 
 var (
-	enqueueScript = Load(luaFiles, "enqueue")
-	removeScript  = Load(luaFiles, "remove")
+	changeScript  = Load(luaFiles, "change")
+	probeScript   = Load(luaFiles, "probe")
 	evictScript   = Load(luaFiles, "evict")
 	pollScript    = Load(luaFiles, "poll")
 	confirmScript = Load(luaFiles, "confirm")

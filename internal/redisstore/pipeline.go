@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// pipelineDepth is small enough that other requests get their turn on the
-// connection, and below the size for which rueidis opens another.
+// pipelineDepth is how many keys a pipeline has. It is small enough that other requests
+// get their turn on the connection, and below the size for which rueidis opens another.
 const pipelineDepth = 500
 
 // A Run is one call of a script in a pipeline.
@@ -18,8 +18,10 @@ type Run struct {
 	Reply Reply
 	Err   error
 
-	moreKeys []string // after Key; only evalAndWait sends them
+	moreKeys []string // after Key
 }
+
+func (r *Run) keys() []string { return append([]string{r.Key}, r.moreKeys...) }
 
 var errSilent = errors.New("the key's server did not answer")
 
@@ -27,6 +29,9 @@ var errSilent = errors.New("the key's server did not answer")
 // fails only if ctx ends.
 func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
 	depth, width := pipelineDepth, 2
+	for _, r := range runs {
+		depth = min(depth, max(pipelineDepth/(1+len(r.moreKeys)), 1))
+	}
 	var enough <-chan time.Time
 	if c.cluster {
 		// A silent shard holds up every pipeline that has one of its keys. So after
@@ -79,7 +84,7 @@ func (c *Conn) pipeline(ctx context.Context, s Script, all []Run) {
 		cmds := make([]Command, len(runs))
 		for i, r := range runs {
 			// On a second round, the first command caches the script for the rest.
-			cmds[i] = c.command(s, cached || i > 0, []string{r.Key}, r.Args)
+			cmds[i] = c.command(s, cached || i > 0, r.keys(), r.Args)
 		}
 		var again []*Run
 		for i, result := range c.client.DoAll(ctx, cmds) {

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"strconv"
 
 	"github.com/dsync-go/dsync/backend"
@@ -35,6 +34,7 @@ type session struct {
 	ttl           string // in ms
 	mutexText     string // the encoding of a mutex's claim
 	inbox         inbox
+	combiner      combiner
 }
 
 // Open implements [backend.Backend].
@@ -58,51 +58,6 @@ func (st *Store) Open(ctx context.Context, cfg backend.Config) (backend.Session,
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
-	s.inbox.sweep(s.cfg.TTL)
-	s.conn.Check(s.cfg.TTL)
-	if len(claims) == 0 {
-		// The engine takes its measure of the round trip from renewals. On a cluster,
-		// the one shard that is asked does not speak for the others.
-		if _, err := s.Queue(ctx, pingKey); err != nil && !s.conn.cluster {
-			return backend.Renewal{}, err
-		}
-	}
-	byKey := make(map[string][]backend.Ref, len(claims))
-	for _, ref := range claims {
-		byKey[ref.Key] = append(byKey[ref.Key], ref)
-	}
-	runs, asked := make([]Run, 0, len(byKey)), make([][]backend.Ref, 0, len(byKey))
-	for key, refs := range byKey {
-		args := append(make([]string, 0, 1+len(refs)), s.ttl)
-		for _, ref := range refs {
-			args = append(args, s.field(ref.ID))
-		}
-		runs, asked = append(runs, Run{Key: s.queues.Of(key), Args: args}), append(asked, refs)
-	}
-	if err := s.renewAll(ctx, runs); err != nil {
-		return backend.Renewal{}, err
-	}
-
-	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
-	for i, r := range runs {
-		seqs := r.Reply.Items
-		switch {
-		case r.Err == nil && len(seqs) == len(asked[i]):
-			for j, ref := range asked[i] {
-				if ref.Seq = seqs[j].Int; ref.Seq != 0 {
-					renewal.Live = append(renewal.Live, ref)
-				}
-			}
-		case r.Err != nil && !s.conn.cluster && (!backend.IsPermanent(r.Err) || errors.Is(r.Err, errLogin)):
-			return backend.Renewal{}, r.Err
-		default: // a problem with one shard or key must not end the other leases
-			renewal.Unsure = append(renewal.Unsure, asked[i]...)
-		}
-	}
-	return renewal, nil
 }
 
 func (s *session) Watch(ctx context.Context, key string, changed func()) error {

@@ -24,14 +24,7 @@ func (s *session) Spend(ctx context.Context, steps []backend.Step) ([]backend.Ou
 		return s.spendByKey(ctx, steps), nil
 	}
 	outcomes, err := s.spendTogether(ctx, steps)
-	// The server gives these two refusals before it runs the script, so it is safe
-	// to send the steps again.
-	switch {
-	case len(steps) == 1 || err == nil:
-	case RefusedWith(err, "CROSSSLOT"):
-		s.conn.sharded.Store(true)
-		return s.spendByKey(ctx, steps), nil
-	case RefusedWith(err, "NOPERM"): // the user may lack the right to just one key
+	if len(steps) > 1 && s.conn.refusedTogether(err) {
 		return s.spendByKey(ctx, steps), nil
 	}
 	return outcomes, err

@@ -33,7 +33,7 @@ func (c *Conn) sendAndWait(ctx context.Context, via Route, s Script, runs []*Run
 		}
 		// The first command has the script's text, and caches it for the rest. A retry
 		// for want of that would come only after WAIT had timed out.
-		places[i], cmds = len(cmds), append(cmds, c.command(s, i > 0, append([]string{r.Key}, r.moreKeys...), r.Args))
+		places[i], cmds = len(cmds), append(cmds, c.command(s, i > 0, r.keys(), r.Args))
 	}
 	wait := Command{Words: []string{"WAIT", strconv.Itoa(q.replicas), strconv.FormatInt(q.timeout.Milliseconds(), 10)}}
 	results := c.client.DoAlone(ctx, via.Server, runs[0].Key, append(cmds, wait))

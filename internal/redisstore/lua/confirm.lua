@@ -15,6 +15,8 @@ if sole then
   return string.match(sole, '^%d+') + 0
 end
 
+local key = KEYS[1]
+-- include clock.lua
 -- include queue.lua
 
 local c = get(string.sub(ARGV[2], 3))

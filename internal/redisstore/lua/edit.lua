@@ -8,6 +8,8 @@
 -- field for a version, so leading zeros on the owner's length count the edits, modulo
 -- 64. An edit that keeps the value therefore changes the stamp too.
 
+local key = KEYS[1]
+-- include clock.lua
 -- include queue.lua
 
 local c = get(string.sub(ARGV[2], 3))

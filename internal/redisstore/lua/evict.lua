@@ -4,6 +4,8 @@
 --
 -- Returns 1, or 0 if there is none.
 
+local key = KEYS[1]
+-- include clock.lua
 -- include queue.lua
 
 for _, c in ipairs(claims()) do

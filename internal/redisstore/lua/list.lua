@@ -7,6 +7,8 @@
 
 redis.call('HDEL', KEYS[1], '') -- works at maxmemory; see renew.lua
 
+local key = KEYS[1]
+-- include clock.lua
 -- include queue.lua
 
 if ARGV[2] == 'count' then return finish(high + low > 0 and 1 or 0) end

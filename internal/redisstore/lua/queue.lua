@@ -1,6 +1,6 @@
--- Included by every script that works on a queue.
+-- Included by every script that works on a queue, after clock.lua.
 --
--- KEYS[1]  the queue, a hash
+-- key      the queue, a hash
 -- ARGV[1]  PUBLISH, or SPUBLISH on a cluster
 --
 -- Fields, in format 1:
@@ -24,10 +24,7 @@
 -- The first waiter does not fit. So between expiries a script reads a fixed
 -- number of fields, however long the queue.
 
-local key, format = KEYS[1], string.format
-local clock = redis.call('TIME')
-local micros = clock[1] * 1000000 + clock[2]
-local now = math.floor(micros / 1000)
+local format = string.format
 local never = 2 ^ 53
 
 local last, due, keep, first, next, high, low = 0, never, 0, 1, 1, 0, 0

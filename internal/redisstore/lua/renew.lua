@@ -1,38 +1,48 @@
--- Renews one session's claims on a key. An expired claim stays expired.
+-- Renews one session's claims. An expired claim stays expired.
 --
--- ARGV[2]    the TTL
--- ARGV[3..]  the claims' fields as sole claims, s:<id>
+-- KEYS[i]      a queue
+-- ARGV[2]      the TTL
+-- ARGV[2 + i]  the fields of the claims on KEYS[i] as sole claims, s:<id>, with a
+--              space between them
 --
--- Returns the sequence number of each, or 0 if it is not there.
+-- Returns what each.lua makes of these replies: for each key, an array with the
+-- sequence number of each claim, or 0 if it is not there.
 
--- A server at maxmemory lets a script write only once it has begun to, and
--- lets it begin by deleting. Renewal needs no more memory, so let it through.
-redis.call('HDEL', KEYS[1], '')
+-- include clock.lua
+-- include each.lua
 
--- A sole claim stays one, which takes half the calls.
-local sole = #ARGV == 3 and redis.call('HGET', KEYS[1], ARGV[3])
-if sole then
-  local clock = redis.call('TIME')
-  local ms = clock[1] * 1000 + math.floor(clock[2] / 1000)
-  local seq, expiry, rest = string.match(sole, '^(%d+) (%d+) (.*)$')
-  if seq and expiry + 0 > ms then
-    expiry = math.max(expiry + 0, ms + ARGV[2])
-    redis.call('HSET', KEYS[1], ARGV[3], string.format('%s %.0f ', seq, expiry) .. rest)
-    redis.call('PEXPIREAT', KEYS[1], string.format('%.0f', math.max(expiry, math.floor(seq / 1000) + ARGV[2])))
-    return {seq + 0}
+local ttl, writing = ARGV[2] + 0, false
+
+local function renew(key, fields)
+  -- A server at maxmemory lets a script write only once it has begun to, and
+  -- lets it begin by deleting. Renewal needs no more memory, so let it through.
+  writing = writing or redis.call('HDEL', key, '')
+
+  -- A sole claim stays one, which takes half the calls.
+  local sole = not string.find(fields, ' ', 1, true) and redis.call('HGET', key, fields)
+  if sole then
+    local seq, expiry, rest = string.match(sole, '^(%d+) (%d+) (.*)$')
+    if seq and expiry + 0 > now then
+      expiry = math.max(expiry + 0, now + ttl)
+      redis.call('HSET', key, fields, string.format('%s %.0f ', seq, expiry) .. rest)
+      redis.call('PEXPIREAT', key, string.format('%.0f', math.max(expiry, math.floor(seq / 1000) + ttl)))
+      return {seq + 0}
+    end
   end
+
+  -- include queue.lua
+
+  local found = {}
+  for id in string.gmatch(fields, 's:(%S+)') do
+    local c = get(id)
+    found[#found + 1] = c and c.seq or 0
+    if c then
+      c.expiry = math.max(c.expiry, now + ttl)
+      put(c)
+      outlive(ttl)
+    end
+  end
+  return finish(found)
 end
 
--- include queue.lua
-
-local found = {}
-for i = 3, #ARGV do
-  local c = get(string.sub(ARGV[i], 3))
-  found[i - 2] = c and c.seq or 0
-  if c then
-    c.expiry = math.max(c.expiry, now + ARGV[2])
-    put(c)
-    outlive(ARGV[2] + 0)
-  end
-end
-return finish(found)
+return each(function(i) return renew(KEYS[i], ARGV[2 + i]) end)

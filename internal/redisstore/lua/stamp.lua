@@ -5,6 +5,8 @@
 -- Returns a hash of its text from <weight> on, which a renewal does not change, or 0
 -- if it is not there.
 
+local key = KEYS[1]
+-- include clock.lua
 -- include queue.lua
 
 local c = get(string.sub(ARGV[2], 3))
