@@ -216,6 +216,9 @@ func TestSpendOnAClusterBehindOneAddress(t *testing.T) {
 	s := sessionOn(t, rueidis.ClientOption{InitAddress: []string{server.Addr}, ForceSingleClient: true})
 	takesInOrder(t, s, "first")
 	takesInOrder(t, s, "second")
+	if r := renewAll(t, s.(backend.Session), mutexClaims(501)); len(r.Unsure) != 0 {
+		t.Errorf("a renewal left %d claims unsure", len(r.Unsure))
+	}
 }
 
 func TestSilentShardFailsOnlyItsOwnSteps(t *testing.T) {

@@ -5,14 +5,11 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // batchSize is the most changes that share a script. Larger batches save little more,
 // and the client would sit idle while the server runs them.
 const batchSize = 16
-
-const probeTimeout = 5 * time.Second
 
 // A change is one step of lua/change.lua.
 type change struct {
@@ -45,12 +42,8 @@ type batch struct {
 func (s *session) apply(ctx context.Context, c change) (Reply, error) {
 	lone := s.combiner.calls.Add(1) == 1
 	defer s.combiner.calls.Add(-1)
-	if !lone && s.conn.startProbe() {
-		s.conn.Tasks.Go(func() {
-			ctx, cancel := context.WithTimeout(s.inbox.life, probeTimeout)
-			defer cancel()
-			s.probe(ctx)
-		})
+	if !lone {
+		s.startProbe()
 	}
 	if lone || !s.conn.combines() {
 		return s.applyAlone(ctx, c)

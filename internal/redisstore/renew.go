@@ -27,8 +27,8 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 		}
 	}
 	groups := groupByKey(claims)
-	if len(groups) > pipelineDepth && s.conn.startProbe() { // fewer take one round trip anyway
-		s.probe(ctx)
+	if len(groups) > pipelineDepth { // fewer take one round trip anyway
+		s.awaitProbe(ctx)
 	}
 	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
 	refused, err := s.renewBundles(ctx, pack(groups, s.conn.combines()), &renewal)

@@ -4,21 +4,52 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/dsync-go/dsync/backend"
 )
 
 // This file says when one script may work on several queues, and reads its reply.
 
-// probeKeys is so many that a proxy will not put them all on one server by chance.
-const probeKeys = 32
+const (
+	probeKeys    = 32 // so many that a proxy will not put them all on one server by chance
+	probeTimeout = 5 * time.Second
+)
 
 // combines reports whether a script may have the keys of several queues.
 func (c *Conn) combines() bool { return c.whole.Load() && !c.sharded.Load() }
 
-// startProbe reports whether a probe is needed. If so, the caller must make it.
-func (c *Conn) startProbe() bool {
-	return !c.cluster && !c.probed.Load() && c.probed.CompareAndSwap(false, true)
+// startProbe starts a probe in the background, and returns a channel that is closed when
+// it ends. It returns nil if no new probe is needed.
+func (s *session) startProbe() <-chan struct{} {
+	if s.conn.cluster || s.conn.probed.Load() || s.conn.probed.Swap(true) {
+		return nil
+	}
+	done := make(chan struct{})
+	s.conn.Tasks.Go(func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(s.inbox.life, probeTimeout)
+		defer cancel()
+		s.probe(ctx)
+	})
+	return done
+}
+
+// awaitProbe starts a probe if one is needed, and gives it a quarter of the time left in ctx.
+func (s *session) awaitProbe(ctx context.Context) {
+	done := s.startProbe()
+	if done == nil {
+		return
+	}
+	var enough <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		enough = time.After(time.Until(deadline) / 4)
+	}
+	select {
+	case <-done:
+	case <-enough:
+	case <-ctx.Done():
+	}
 }
 
 // probe finds out whether all keys are on one server. Some proxies, such as Envoy, send

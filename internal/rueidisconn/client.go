@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -35,7 +36,7 @@ type Client struct {
 	first   *dialer // for the URL's host
 
 	inFlight atomic.Int64 // calls under way
-	answered atomic.Int64 // when one last got a reply, as time since start
+	answered atomic.Int64 // when the last call that got a reply was made, as time since start
 }
 
 // New returns a Client whose Close leaves client open.
@@ -50,11 +51,11 @@ var start = time.Now()
 
 // Do sends a command, and returns when ctx ends. rueidis ignores ctx while its
 // pipeline is full or it is connecting, so Do normally sends from a new goroutine.
-// It skips that cost if the only connection has just answered and has plenty of room.
+// It skips that cost if the only connection has just answered quickly and has plenty of room.
 func (c *Client) Do(ctx context.Context, cmd redisstore.Command) (redisstore.Reply, error) {
 	via, built := c.node(cmd.Server), c.build(cmd.Words, cmd.Key)
 	if c.OneConnection && c.inFlight.Load() < 128 && time.Since(start)-time.Duration(c.answered.Load()) < 5*time.Millisecond {
-		r := c.send(ctx, via, built)
+		r := c.sendInline(ctx, via, built)
 		return r.Value, r.Err
 	}
 	done := make(chan redisstore.Result, 1)
@@ -62,14 +63,44 @@ func (c *Client) Do(ctx context.Context, cmd redisstore.Command) (redisstore.Rep
 	return backendkit.Await(ctx, done)
 }
 
+// cancelGrace is how long a cancelled call may wait for its reply, which saves the connection.
+const cancelGrace = 50 * time.Millisecond
+
+// sendInline is send for the caller's goroutine. Until two requests overlap on a connection,
+// rueidis reads the reply to one with a deadline on that goroutine too. That is its fastest
+// way, but it does not notice a cancellation. Only closing the connection ends such a call.
+func (c *Client) sendInline(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) redisstore.Result {
+	if _, ok := ctx.Deadline(); !ok {
+		return c.send(ctx, via, cmd)
+	}
+	returned := make(chan struct{})
+	defer close(returned)
+	defer context.AfterFunc(ctx, func() {
+		for {
+			select {
+			case <-returned:
+				return
+			case <-time.After(cancelGrace):
+				c.Check(cancelGrace)
+			}
+		}
+	})()
+	r := c.send(ctx, via, cmd)
+	if errors.Is(r.Err, net.ErrClosed) && ctx.Err() != nil {
+		r.Err = ctx.Err()
+	}
+	return r
+}
+
 func (c *Client) send(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) redisstore.Result {
+	sent := time.Since(start)
 	c.inFlight.Add(1)
 	r := c.result(via.Do(ctx, cmd))
 	c.inFlight.Add(-1)
 	if r.Err != nil {
 		c.answered.Store(0)
 	} else {
-		c.answered.Store(int64(time.Since(start)))
+		c.answered.Store(int64(sent))
 	}
 	return r
 }
