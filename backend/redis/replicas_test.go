@@ -39,10 +39,12 @@ func startPair(t *testing.T) pair {
 }
 
 func connect(t *testing.T, url string) backend.Session {
-	b, err := backend.Lookup("redis")(t.Context(), url)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // the engine sets a deadline too
+	defer cancel()
+	b, err := backend.Lookup("redis")(ctx, url)
 	storetest.Check(t, err)
 	t.Cleanup(func() { b.Close() })
-	s, err := b.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: time.Minute, Log: func(string) {}})
+	s, err := b.Open(ctx, backend.Config{Namespace: "dsync", TTL: time.Minute, Log: func(string) {}})
 	storetest.Check(t, err)
 	t.Cleanup(s.Close)
 	return s

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -37,6 +36,7 @@ type Client struct {
 
 	inFlight atomic.Int64 // calls under way
 	answered atomic.Int64 // when the last call that got a reply was made, as time since start
+	inline   inlineCall
 }
 
 // New returns a Client whose Close leaves client open.
@@ -61,35 +61,6 @@ func (c *Client) Do(ctx context.Context, cmd redisstore.Command) (redisstore.Rep
 	done := make(chan redisstore.Result, 1)
 	c.tasks.Go(func() { done <- c.send(ctx, via, built) })
 	return backendkit.Await(ctx, done)
-}
-
-// cancelGrace is how long a cancelled call may wait for its reply, which saves the connection.
-const cancelGrace = 50 * time.Millisecond
-
-// sendInline is send for the caller's goroutine. Until two requests overlap on a connection,
-// rueidis reads the reply to one with a deadline on that goroutine too. That is its fastest
-// way, but it does not notice a cancellation. Only closing the connection ends such a call.
-func (c *Client) sendInline(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) redisstore.Result {
-	if _, ok := ctx.Deadline(); !ok {
-		return c.send(ctx, via, cmd)
-	}
-	returned := make(chan struct{})
-	defer close(returned)
-	defer context.AfterFunc(ctx, func() {
-		for {
-			select {
-			case <-returned:
-				return
-			case <-time.After(cancelGrace):
-				c.Check(cancelGrace)
-			}
-		}
-	})()
-	r := c.send(ctx, via, cmd)
-	if errors.Is(r.Err, net.ErrClosed) && ctx.Err() != nil {
-		r.Err = ctx.Err()
-	}
-	return r
 }
 
 func (c *Client) send(ctx context.Context, via rueidis.Client, cmd rueidis.Completed) redisstore.Result {
