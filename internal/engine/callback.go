@@ -7,6 +7,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // The caller's hooks and logger may block, panic or close the client. So the
@@ -20,7 +22,7 @@ const callbackGrace = 100 * time.Millisecond
 type callbacks struct {
 	mu      sync.Mutex // guards the rest
 	running int
-	idle    Signal
+	idle    tasks.Signal
 }
 
 func (c *callbacks) add(n int) {

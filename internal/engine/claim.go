@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A claim is the engine's record of an entry in one of the store's queues.
@@ -27,7 +28,7 @@ type claim struct {
 	lease     *Lease             // its latest holder
 	interrupt context.CancelFunc // ends the wait of the goroutine that pursues it
 	turn      *turn              // set while it waits to be sent
-	gone      Signal             // it is no longer active
+	gone      tasks.Signal       // it is no longer active
 	stuck     error              // why it could not be removed, or nil
 }
 

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // Config holds a client's options, which the caller has checked.
@@ -63,7 +64,7 @@ type Engine struct {
 	inline   sharedTimeout
 	answer   sharedTimeout
 	reopen   chan struct{} // tells the renewal loop that the session has ended
-	removals limit
+	removals tasks.Limit
 
 	// mu guards the fields below, and the changing fields of every session,
 	// queue, waiter, claim and lease.
@@ -71,11 +72,11 @@ type Engine struct {
 	queues   map[string]*queue // by key, for keys with a waiter or an active claim
 	claims   map[uint64]*claim // by ID, all that may be in the store
 	active   int               // claims that are neither watched nor removed
-	drained  Signal            // active has fallen to 0
+	drained  tasks.Signal      // active has fallen to 0
 	lastID   uint64            // numbers waiters and claims in order of creation
 	answered time.Time         // when an Enqueue or a Wait was last answered
 	session  *Session          // nil while there is none
-	renewed  Signal            // an attempt to renew has ended
+	renewed  tasks.Signal      // an attempt to renew has ended
 	renewErr error             // why the last attempt failed, or nil
 	alarm    *time.Timer       // fires at the earliest deadline of a claim
 	enqueues throttle
@@ -93,7 +94,7 @@ func newEngine(b backend.Backend, cfg Config) *Engine {
 		disconnected: make(chan struct{}),
 		enqueues:     throttle{window: maxEnqueues},
 		history:      history{seed: maphash.MakeSeed()},
-		removals:     make(limit, maxRemovals),
+		removals:     make(tasks.Limit, maxRemovals),
 		queues:       make(map[string]*queue),
 		claims:       make(map[uint64]*claim),
 	}
@@ -159,7 +160,7 @@ func (e *Engine) spawn(f func()) bool {
 }
 
 // await unlocks the mutex until s fires or ctx ends. ctx must not be the caller's.
-func (e *Engine) await(ctx context.Context, s *Signal) {
+func (e *Engine) await(ctx context.Context, s *tasks.Signal) {
 	fired := s.Wait()
 	e.mu.Unlock()
 	defer e.mu.Lock()

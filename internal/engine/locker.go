@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A Locker implements the methods that Mutex and RWMutex share with package
@@ -22,7 +24,7 @@ type Locker struct {
 	leases  []*Lease   // of the callers inside: one writer, or readers
 	writing bool       // a writer is inside
 	writers int        // writers that wait to get in, and keep out later readers
-	changed Signal
+	changed tasks.Signal
 }
 
 // Lock returns once the caller has a lease and is inside.

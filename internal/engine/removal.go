@@ -21,11 +21,11 @@ const doubtTTLs = 2
 func (cl *claim) remove() {
 	e := cl.queue.engine
 	retry := e.NewRetry()
-	for giveUp := time.Now().Add(doubtTTLs * e.TTL); e.removals.take(e.life); {
+	for giveUp := time.Now().Add(doubtTTLs * e.TTL); e.removals.Take(e.life) == nil; {
 		ctx, cancel := retry.Attempt()
 		err := cl.session.Remove(ctx, cl.Ref)
 		cancel()
-		e.removals.give()
+		e.removals.Give()
 
 		e.mu.Lock()
 		if cl.state == leaving && (isAnswer(err) || time.Now().After(giveUp)) {

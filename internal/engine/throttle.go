@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"context"
 	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A throttle decides how many enqueues are in flight, and which claim is sent
@@ -30,7 +32,7 @@ type turn struct {
 	place    *list.Element // in line or passed; nil once it has left both
 	passedAs *waiter       // whom the claim stood for when it was passed over, if it was
 	come     bool          // it counts as in flight
-	called   Signal
+	called   tasks.Signal
 }
 
 // A flight is an enqueue that has been sent.

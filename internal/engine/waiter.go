@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
+)
 
 // A waiter is a call's place in its client's queue for a key.
 type waiter struct {
@@ -19,9 +23,9 @@ type waiter struct {
 	limited    bool // it is a try, or has a longest wait
 	impatient  bool // it is a try, or its longest wait is over
 	finished   bool
-	err        error  // why it failed, once finished
-	trouble    error  // with errCancelled, why the store was not answering, if it was not
-	done       Signal // it has finished
+	err        error        // why it failed, once finished
+	trouble    error        // with errCancelled, why the store was not answering, if it was not
+	done       tasks.Signal // it has finished
 }
 
 // append puts w at the tail of the queue.

@@ -41,7 +41,7 @@ type Seat struct {
 	value   string
 	view    View
 	err     error // why the seat no longer follows the group
-	changed engine.Signal
+	changed tasks.Signal
 }
 
 // A View is a group as one of its members last read it.

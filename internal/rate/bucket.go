@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 const (
@@ -64,7 +64,7 @@ type bucket struct {
 	view     view          // from the request that was sent last
 	refusing bool          // that request was refused
 	trip     time.Duration // how long the last request took
-	changed  engine.Signal // an op other than a Take has finished
+	changed  tasks.Signal  // an op other than a Take has finished
 	looking  *op           // the last background look
 	looked   time.Time     // when it began
 	trouble  error         // why the last request failed, or nil

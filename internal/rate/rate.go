@@ -86,10 +86,10 @@ type Rates struct {
 
 	mu      sync.Mutex // guards the rest, and all buckets and ops
 	buckets map[Limit]*bucket
-	sweeper *time.Timer   // set while there are buckets
-	events  uint64        // numbers calls, requests and replies in the order they happen
-	busy    int           // calls and ops that may still have tokens to give back
-	drained engine.Signal // busy has fallen to 0
+	sweeper *time.Timer  // set while there are buckets
+	events  uint64       // numbers calls, requests and replies in the order they happen
+	busy    int          // calls and ops that may still have tokens to give back
+	drained tasks.Signal // busy has fallen to 0
 	sender  sender
 	alarm   alarm
 	roster  engine.Roster // the calls of Wait

@@ -116,7 +116,7 @@ func (s *session) reach(version int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.upTo = max(s.upTo, version)
-	s.caughtUp.fire()
+	s.caughtUp.Fire()
 }
 
 func (s *session) setBlind(err error) {
@@ -124,7 +124,7 @@ func (s *session) setBlind(err error) {
 	defer s.mu.Unlock()
 	if s.blind = nil; backend.IsPermanent(err) {
 		s.blind = err
-		s.news.fire()
+		s.news.Fire()
 	}
 }
 
@@ -135,7 +135,7 @@ func (s *session) catchUp(ctx context.Context, previous, version int64, took tim
 	defer cancel()
 	for patience.Err() == nil {
 		s.mu.Lock()
-		upTo, risen := s.upTo, s.caughtUp.next()
+		upTo, risen := s.upTo, s.caughtUp.Wait()
 		s.mu.Unlock()
 		if upTo >= version {
 			break

@@ -21,10 +21,10 @@ type key struct {
 	name    string
 	users   int
 	queue   queue
-	asOf    int64  // the version of queue; if there is no record, one at which there was none
-	stale   bool   // a write has shown that queue is out of date
-	changed signal // queue has
-	watches int    // how many calls of Watch are following the record just now
+	asOf    int64        // the version of queue; if there is no record, one at which there was none
+	stale   bool         // a write has shown that queue is out of date
+	changed tasks.Signal // queue has
+	watches int          // how many calls of Watch are following the record just now
 	edits   backendkit.Batcher[edit, queue]
 }
 
@@ -70,7 +70,7 @@ func (s *session) update(name string, q queue, asOf int64) {
 	// A record that has only lost this session's tag is reported as gone, at its own version.
 	if asOf > k.asOf || asOf == k.asOf && q.record.Version > k.queue.record.Version {
 		k.queue, k.asOf, k.stale = q, asOf, false
-		k.changed.fire()
+		k.changed.Fire()
 	}
 	s.dropIfUnused(k)
 }

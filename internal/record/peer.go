@@ -43,7 +43,7 @@ func (s *session) sight(p *peer, r Record) error {
 	case err != nil:
 	case r.Version == 0:
 		p.gone = true
-		s.news.fire()
+		s.news.Fire()
 	case r.Version > p.record.Version:
 		p.record, p.due = r, s.clock.writtenBy(r).Add(d.TTL)
 	}
@@ -120,10 +120,10 @@ func (s *session) bury(ctx context.Context, ids []string) (next time.Time, _ err
 		return next, nil
 	}
 	// Many waiters may be behind one session. Only the first has to ask about it.
-	if err := s.burying.take(ctx); err != nil {
+	if err := s.burying.Take(ctx); err != nil {
 		return next, err
 	}
-	defer s.burying.give()
+	defer s.burying.Give()
 	for read := true; ; read = !read {
 		if overdue, next = s.overdue(ids, asOf); len(overdue) == 0 {
 			return next, nil

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // pinned is a session in which some keys are shared with another program's elections. That
@@ -29,7 +30,7 @@ type pin struct {
 	mark string // is in the Holder of every claim of this key, before its sequence number
 
 	// A renewal must wait for a take that is in flight, whose write may be older than the renewal.
-	turn   turn        // guards the rest
+	turn   tasks.Limit // guards the rest
 	claim  backend.Ref // the claim that has the record, or may have it
 	held   bool        // it was told that it has
 	record Record      // as last seen
@@ -39,14 +40,14 @@ type pin struct {
 
 // borrow takes the turn for a call that a renewal may interrupt.
 func (p *pin) borrow(ctx context.Context) (_ context.Context, done func(), _ error) {
-	if err := p.turn.take(ctx); err != nil {
+	if err := p.turn.Take(ctx); err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	p.interrupt.Store(&cancel)
 	return ctx, func() {
 		cancel()
-		p.turn.give()
+		p.turn.Give()
 	}, nil
 }
 
@@ -58,13 +59,13 @@ func (p *pin) seize(ctx context.Context, patience time.Duration) error {
 			(*interrupt)()
 		}
 	}).Stop()
-	return p.turn.take(ctx)
+	return p.turn.Take(ctx)
 }
 
 func newPinned(s *session, names map[string]string) *pinned {
 	p := &pinned{s, make(map[string]*pin)}
 	for key, name := range names {
-		p.pins[key] = &pin{name: name, mark: "_dsync_" + digest(s.cfg.Namespace + "/" + key)[:16] + "_", turn: newTurn()}
+		p.pins[key] = &pin{name: name, mark: "_dsync_" + digest(s.cfg.Namespace + "/" + key)[:16] + "_", turn: make(tasks.Limit, 1)}
 	}
 	return p
 }
@@ -249,7 +250,7 @@ func (s *pinned) renewPin(ctx context.Context, p *pin) (lost uint64, _ error) {
 	if err := p.seize(ctx, max(s.cfg.TTL/10, time.Second/2)); err != nil {
 		return 0, err
 	}
-	defer p.turn.give()
+	defer p.turn.Give()
 	if !p.held {
 		return 0, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/internal/backendkit"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 type session struct {
@@ -20,7 +21,7 @@ type session struct {
 	clock  *clock
 	life   *backendkit.Life
 
-	burying turn // held while other sessions' records are read and deleted
+	burying tasks.Limit // held while other sessions' records are read and deleted
 
 	mu      sync.Mutex // guards the rest, and what they point to
 	own     Record     // the session's record, as last written
@@ -30,15 +31,15 @@ type session struct {
 
 	keys  map[string]*key  // by the record's name: those in use, or with a claim of this session
 	peers map[string]*peer // by session ID
-	news  signal           // a peer is gone, or the session has ended or gone blind
+	news  tasks.Signal     // a peer is gone, or the session has ended or gone blind
 	cells map[string]Record
 
-	upTo     int64     // the session's watch has brought every change up to this version
-	caughtUp signal    // upTo has risen
-	followed time.Time // when the watch brought the last renewal back; zero if it did not
-	behind   bool      // the last renewal failed, or the watch did not keep up with it
-	polled   bool      // the store cannot be watched
-	blind    error     // why the session's watch cannot work, if a retry cannot fix that
+	upTo     int64        // the session's watch has brought every change up to this version
+	caughtUp tasks.Signal // upTo has risen
+	followed time.Time    // when the watch brought the last renewal back; zero if it did not
+	behind   bool         // the last renewal failed, or the watch did not keep up with it
+	polled   bool         // the store cannot be watched
+	blind    error        // why the session's watch cannot work, if a retry cannot fix that
 	era      context.Context
 	endEra   context.CancelFunc // restarts every watch
 }
@@ -52,7 +53,7 @@ func newSession(store Store, cfg backend.Config) *session {
 		id:      strings.ToLower(rand.Text()[:20]),
 		clock:   c,
 		life:    backendkit.NewLife(context.Background()),
-		burying: newTurn(),
+		burying: make(tasks.Limit, 1),
 		keys:    make(map[string]*key),
 		peers:   make(map[string]*peer),
 		cells:   make(map[string]Record),
@@ -203,7 +204,7 @@ func (s *session) end() Record {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
-	s.news.fire()
+	s.news.Fire()
 	return s.own
 }
 

@@ -32,7 +32,7 @@ type view struct {
 func (v *vigil) view() (view, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return view{v.key.queue, v.key.changed.next(), v.news.next()}, v.blind
+	return view{v.key.queue, v.key.changed.Wait(), v.news.Wait()}, v.blind
 }
 
 // await returns when the queue may have changed. Meanwhile it removes the claims of expired

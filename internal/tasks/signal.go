@@ -1,4 +1,4 @@
-package engine
+package tasks
 
 import "context"
 
@@ -22,16 +22,18 @@ func (s *Signal) Fire() {
 	}
 }
 
-// A limit bounds how many goroutines do something at once.
-type limit chan struct{}
+// A Limit bounds how many goroutines do something at once, to its capacity.
+type Limit chan struct{}
 
-func (l limit) take(ctx context.Context) bool {
+// Take waits for room, and fails if ctx ends first.
+func (l Limit) Take(ctx context.Context) error {
 	select {
 	case l <- struct{}{}:
-		return true
+		return nil
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	}
 }
 
-func (l limit) give() { <-l }
+// Give undoes a Take.
+func (l Limit) Give() { <-l }
