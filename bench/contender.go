@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/testserver"
 )
 
 // ttl is dsync's default, and is given to every peer that has one.
@@ -14,8 +16,9 @@ const ttl = 15 * time.Second
 
 var background = context.Background()
 
-// A lock waits until it holds its key. Each goroutine has its own.
-type lock func() (unlock func() error, err error)
+// A lock waits until it holds its key. Each goroutine has its own. The context is not
+// passed on to unlock, which must work after the caller has been cancelled.
+type lock func(context.Context) (unlock func() error, err error)
 
 // A client stands for a process.
 type client struct {
@@ -27,7 +30,7 @@ type role int
 
 const (
 	subject role = iota // dsync with its defaults
-	variant             // shown, but not compared
+	variant             // shown on loopback, but not compared
 	peer
 )
 
@@ -40,7 +43,7 @@ type contender struct {
 	requests func() int // made of the server so far
 }
 
-// A server is a running store.
+// A server is a running store, as its clients see it.
 type server struct {
 	open       func(...dsync.ClientOption) opened
 	dial       func() (_ backend.Backend, hangUp func()) // set where shards are measured
@@ -50,27 +53,30 @@ type server struct {
 	maxClients int
 }
 
-type store struct {
-	name  string
-	start func(*host) *server
-	goals map[string]goal // by workload
+// A deployment is a server's process, which clients reach directly or through a relay.
+type deployment struct {
+	addr   string
+	at     func(addr string) *server // returns the server as seen by clients that dial addr
+	growth []growthTest              // those that only this store has
 }
 
-// A goal is a ratio of throughput, to the best peer unless one is named.
-type goal struct {
-	ratio float64
-	peer  string
+func (d deployment) direct() *server { return d.at(d.addr) }
+
+type store struct {
+	name   string
+	start  func(*host) deployment
+	rivals map[string]string // by workload, the peer to compare with if it is not the fastest
 }
 
 var stores = []store{
-	{"Redis", startRedis, map[string]goal{
-		"single": {0.9, ""}, "parallel": {1.3, ""}, "contended": {1, ""}, "hot": {3, ""},
-		"rate-one": {1, ""}, "rate-keys": {1.3, ""}, "rate-admitted": {3, ""}, "rate-refused": {10, ""},
-	}},
-	{"etcd", startEtcd, map[string]goal{"single": {1, ""}, "parallel": {2, ""}, "contended": {4, ""}, "hot": {10, ""}}},
-	{"ZooKeeper", startZooKeeper, map[string]goal{"single": {1, ""}, "parallel": {1.5, ""}, "contended": {1, ""}, "hot": {10, ""}}},
-	{"PostgreSQL", startPostgres, map[string]goal{"single": {0.7, rowLock}, "parallel": {1, rowLock}, "contended": {0.4, advisory}, "hot": {2, advisory}}},
+	{name: "Redis", start: startRedis},
+	{name: "etcd", start: startEtcd},
+	{name: "ZooKeeper", start: startZooKeeper},
+	{"PostgreSQL", startPostgres, map[string]string{"single": rowLock, "parallel": rowLock, "contended": advisory, "hot": advisory}},
 }
+
+// urlAt returns the URL of s with addr in place of its own address.
+func urlAt(s *testserver.Server, addr string) string { return strings.Replace(s.URL, s.Addr, addr, 1) }
 
 func opener(url string) func(...dsync.ClientOption) opened {
 	return func(opts ...dsync.ClientOption) opened {
@@ -128,30 +134,26 @@ func countingDialer(count func([]byte)) func(context.Context, string, string) (n
 }
 
 func (s *server) contenders() []contender {
-	own := func(name string, r role, only []string, cancellable bool, opts ...dsync.ClientOption) contender {
-		return contender{name, r, only, mutexes(s.open, cancellable, opts...), s.requests}
-	}
 	return append([]contender{
-		own("dsync", subject, nil, false),
-		own("dsync, cancellable context", variant, []string{"single", "parallel"}, true),
-		own("dsync, no hand-off", variant, []string{"hot"}, false, dsync.WithHandoff(0)),
+		{"dsync", subject, nil, dsyncLocks(s.open), s.requests},
+		{"dsync, no hand-off", variant, []string{"hot"}, dsyncLocks(s.open, dsync.WithHandoff(0)), s.requests},
 	}, s.peers...)
 }
 
-// mutexes returns the connect of a contender that locks with dsync.
-func mutexes(open func(...dsync.ClientOption) opened, cancellable bool, opts ...dsync.ClientOption) func(workload) client {
-	return func(workload) client {
+// dsyncLocks returns the connect of a contender that locks with dsync.
+func dsyncLocks(open func(...dsync.ClientOption) opened, opts ...dsync.ClientOption) func(workload) client {
+	return func(w workload) client {
 		c := open(opts...)
-		ctx, cancel := context.WithCancel(background)
-		if !cancellable {
-			ctx = background
-		}
-		return client{close: func() { cancel(); c.Close() }, lock: func(key string) lock {
-			m := dsync.NewMutex(c.Client, key)
+		return client{close: c.Close, lock: func(key string) lock {
+			acquire := dsync.NewMutex(c.Client, key).Acquire
+			if w.permits > 0 {
+				s := dsync.NewSemaphore(c.Client, key, int64(w.permits))
+				acquire = func(ctx context.Context) (*dsync.Lease, error) { return s.Acquire(ctx, 1) }
+			}
 			var held *dsync.Lease
 			unlock := func() error { return held.Release() }
-			return func() (_ func() error, err error) {
-				held, err = m.Acquire(ctx)
+			return func(ctx context.Context) (_ func() error, err error) {
+				held, err = acquire(ctx)
 				return unlock, err
 			}
 		}}

@@ -100,7 +100,7 @@ func measureElections(h *host) (rows []string) {
 	if cluster == nil {
 		return nil
 	}
-	libraries := slices.DeleteFunc([]*library{dsyncPlain, dsyncPinned, clientGo}, func(l *library) bool { return !wanted(2, l.name) })
+	libraries := slices.DeleteFunc([]*library{dsyncPlain, dsyncPinned, clientGo}, func(l *library) bool { return !only.wants(contenderPart, l.name) })
 	var (
 		trials   sync.WaitGroup
 		count    int

@@ -16,6 +16,7 @@ import (
 
 // This is a rolling deploy from client-go's leaderelection to dsync and back, on one Lease.
 func TestPinnedElectionSharesALeaseWithClientGo(t *testing.T) {
+	t.Parallel()
 	const lease, patience = 3 * time.Second, 15 * time.Second
 	cluster := testkubernetes.Start(t)
 	cluster.Create("apiVersion: coordination.k8s.io/v1\nkind: Lease\n" +

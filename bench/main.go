@@ -1,122 +1,85 @@
 // Bench measures dsync beside each store's best Go locks and rate limiters,
-// interleaved on the same real server. It fails if two holders ever overlap, or if a
-// limiter decides wrongly.
+// interleaved on the same real server. A measurement fails if two holders ever overlap,
+// or if a limiter decides wrongly. The others then go on, and the exit status is 1.
 //
-//	go -C bench run . -only 'Redis/(single|hot)' -repeats 3 -profile cpu.prof
+// With -doc it rewrites that page's tables and chart as it goes. It leaves the sections
+// that it does not measure as they are, so this refreshes the locks and their growth alone:
 //
-// With -doc it rewrites the figures and the chart of that page. The locks, the rates
-// and the scale have separate tables, so this refreshes the rates alone:
+//	go -C bench run . -sections loopback,distant,growth -doc ../docs/performance.md
 //
-//	go -C bench run . -only Redis/rate -doc ../docs/performance.md
+// This profiles one cell:
+//
+//	go -C bench run . -sections loopback -only 'Redis/single/^dsync$' -window 2s -profile cpu.prof
 //
 // The elections on Kubernetes need kube-apiserver on the PATH or in DSYNC_KUBE_APISERVER,
 // and are left out without it.
 package main
 
 import (
+	"errors"
 	"flag"
-	"fmt"
 	"log"
 	"os"
 	"regexp"
 	"runtime/pprof"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 )
 
-var (
-	only    = flag.String("only", "", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; scale, shards and elections count as workloads")
-	repeats = flag.Int("repeats", 5, "runs of each contender in each cell")
-	window  = flag.Duration("window", time.Second, "how long each run is measured for")
-	doc     = flag.String("doc", "", "Markdown `FILE` to write the figures into")
-	profile = flag.String("profile", "", "write a CPU profile to `FILE`")
+var allSections = []string{"loopback", "distant", "growth", "rates", "shards", "scale", "elections"}
+
+// A filter has a regular expression for each part of STORE/WORKLOAD/CONTENDER. A missing one matches anything.
+type filter []*regexp.Regexp
+
+const (
+	storePart = iota
+	workloadPart
+	contenderPart
 )
+
+var only filter
+
+func (f filter) wants(part int, name string) bool { return part >= len(f) || f[part].MatchString(name) }
+
+func (f *filter) parse(text string) error {
+	for part := range strings.SplitSeq(text, "/") {
+		pattern, err := regexp.Compile(part)
+		if err != nil {
+			return err
+		}
+		*f = append(*f, pattern)
+	}
+	return nil
+}
 
 func main() {
-	flag.Parse()
 	log.SetFlags(0)
+	b := benchmark{plan: fullPlan, sections: allSections, out: os.Stdout, warm: func() {}}
+	flag.Func("only", "run what matches `STORE/WORKLOAD/CONTENDER`, each a regular expression; growth tests, scale, shards and elections count as workloads", only.parse)
+	flag.Func("sections", "run only this `LIST` of sections, out of "+strings.Join(allSections, ","), func(list string) error {
+		b.sections = strings.Split(list, ",")
+		if slices.ContainsFunc(b.sections, func(name string) bool { return !slices.Contains(allSections, name) }) {
+			return errors.New("unknown section")
+		}
+		return nil
+	})
+	flag.IntVar(&b.repeats, "repeats", b.repeats, "runs of each contender in each cell")
+	flag.DurationVar(&b.window, "window", b.window, "how long a run is measured for; hot keys and rates get 2.5 times that")
+	flag.StringVar(&b.page.path, "doc", "", "Markdown `FILE` to write the figures into")
+	profile := flag.String("profile", "", "write a CPU profile to `FILE`, from the end of the first warm-up")
+	flag.Parse()
+	if b.repeats < 1 || b.window <= 0 {
+		log.Fatal("-repeats and -window must be positive")
+	}
 	if *profile != "" {
 		f, err := os.Create(*profile)
 		must(err)
-		must(pprof.StartCPUProfile(f))
-		defer pprof.StopCPUProfile()
+		b.warm = sync.OnceFunc(func() { must(pprof.StartCPUProfile(f)) })
 	}
-
-	var cells, rates []cell
-	var scale, shards, idle, elections []string
-	for _, s := range stores {
-		if !wanted(0, s.name) {
-			continue
-		}
-		withServers(func(h *host) {
-			running := s.start(h)
-			for _, w := range workloads {
-				if wanted(1, w.name) {
-					cells = append(cells, measureCell(s, w, running))
-					fmt.Print(details("Lock", cells[len(cells)-1:]), "\n")
-				}
-			}
-			for _, w := range rateWorkloads {
-				if wanted(1, w.name) && running.ratePeers != nil {
-					rates = append(rates, measureRateCell(s, w, running))
-					fmt.Print(details("Limiter", rates[len(rates)-1:]), "\n")
-				}
-			}
-			if wanted(1, "shards") && running.dial != nil {
-				events, atRest := measureShards(s.name, running)
-				shards, idle = append(shards, events...), append(idle, atRest)
-			}
-			if wanted(1, "scale") {
-				scale = append(scale, measureScale(s.name, running)...)
-			}
-		})
-	}
-	if wanted(0, "Kubernetes") && wanted(1, "elections") {
-		withServers(func(h *host) { elections = measureElections(h) })
-	}
-	if all := slices.Concat(cells, rates); len(all) > 0 {
-		fmt.Print(summary(all))
-	}
-	if *doc != "" {
-		must(publish(*doc, cells, rates, scale, shards, idle, elections))
-	}
-}
-
-// wanted matches a name against one part of -only.
-func wanted(part int, name string) bool {
-	parts := strings.Split(*only, "/")
-	return part >= len(parts) || regexp.MustCompile(parts[part]).MatchString(name)
-}
-
-func must(err error) {
+	err := b.run()
+	pprof.StopCPUProfile()
 	if err != nil {
-		panic(err) // so that the servers are stopped
+		log.Fatalf("These failed:\n%v", err)
 	}
-}
-
-// A host is what package testserver needs of a test.
-type host struct{ cleanups []func() }
-
-func withServers(f func(*host)) {
-	h := new(host)
-	defer func() {
-		for i := len(h.cleanups) - 1; i >= 0; i-- {
-			h.cleanups[i]()
-		}
-	}()
-	f(h)
-}
-
-func (h *host) Helper()                           {}
-func (h *host) Cleanup(f func())                  { h.cleanups = append(h.cleanups, f) }
-func (h *host) Fatalf(format string, args ...any) { log.Panicf(format, args...) }
-func (h *host) Skipf(format string, args ...any)  { log.Panicf(format, args...) }
-func (h *host) Logf(format string, args ...any)   { log.Printf(format, args...) }
-
-func (h *host) TempDir() string {
-	dir, err := os.MkdirTemp("", "dsync-bench")
-	must(err)
-	h.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
 }

@@ -1,41 +1,13 @@
 package main
 
 import (
-	"crypto/rand"
+	"context"
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
-
-type workload struct {
-	name                string
-	clients, goroutines int // goroutines of each client
-	ownKeys             bool
-	hold                time.Duration
-}
-
-var workloads = []workload{
-	{name: "single", clients: 1, goroutines: 1, ownKeys: true},
-	{name: "parallel", clients: 1, goroutines: 64, ownKeys: true},
-	{name: "contended", clients: 8, goroutines: 1, hold: time.Millisecond},
-	{name: "hot", clients: 4, goroutines: 64, hold: 50 * time.Microsecond},
-}
-
-// work holds for the same time whatever the lock. time.Sleep would not: it rounds up
-// to a millisecond anew whenever the process hears from the network.
-func (w workload) work() {
-	for end := time.Now().Add(w.hold); w.hold > 0 && time.Until(end) > 0; {
-		if w.hold >= time.Millisecond { // a shorter one is below the kernel's slack, and spins
-			rest := unix.NsecToTimeval(time.Until(end).Nanoseconds() + 1000)
-			_, _ = unix.Select(0, nil, nil, nil, &rest) // if interrupted, the loop goes on
-		}
-	}
-}
 
 // A sample is one run.
 type sample struct {
@@ -45,46 +17,6 @@ type sample struct {
 	requests, allocs  float64 // for each of those
 }
 
-type result struct {
-	contender
-	samples []sample
-}
-
-// A cell is a workload on a store.
-type cell struct {
-	store    store
-	workload workload
-	results  []result
-}
-
-func measureCell(s store, w workload, running *server) cell {
-	c := cell{store: s, workload: w}
-	for _, who := range running.contenders() {
-		if who.takesPart(w.name) {
-			c.results = append(c.results, result{contender: who})
-		}
-	}
-	c.takeTurns(func(i int) sample { return measure(c.results[i].contender, w) })
-	return c
-}
-
-func (who contender) takesPart(workload string) bool {
-	return wanted(2, who.name) && (who.only == nil || slices.Contains(who.only, workload))
-}
-
-// takeTurns fills in the results, given a way to measure the one at an index. Each
-// round starts with another contender, and the first only warms up.
-func (c cell) takeTurns(measure func(int) sample) {
-	for round := range *repeats + 1 {
-		for turn := range c.results {
-			i := (turn + round) % len(c.results)
-			if s := measure(i); round > 0 {
-				c.results[i].samples = append(c.results[i].samples, s)
-			}
-		}
-	}
-}
-
 // A runner is one goroutine of a run.
 type runner struct {
 	lock   lock
@@ -92,12 +24,15 @@ type runner struct {
 	tally
 }
 
+// cycle locks and unlocks once, with a new context, as the handler of a request would.
 func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
 	asked := time.Now()
-	unlock, err := r.lock()
+	unlock, err := r.lock(ctx)
 	got = time.Now()
 	must(err)
-	if r.inside.Add(1) != 1 {
+	if int(r.inside.Add(1)) > max(w.permits, 1) {
 		panic("two holders overlap")
 	}
 	w.work()
@@ -106,59 +41,99 @@ func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
 	return got, got.Sub(asked)
 }
 
-func measure(who contender, w workload) sample {
-	defer time.AfterFunc(*window+time.Minute, func() { panic(who.name + " is stuck") }).Stop()
-	runners := make([]runner, w.clients*w.goroutines)
-	key, inside := rand.Text()[:10], new(atomic.Int32)
-	for i := range w.clients {
-		c := who.connect(w)
-		defer c.close()
-		for j := range w.goroutines {
-			r := runner{lock: c.lock(key), inside: inside, tally: tally{waits: make([]time.Duration, 0, 1<<17/len(runners))}}
-			if w.ownKeys {
-				key, inside = rand.Text()[:10], new(atomic.Int32)
-			}
-			if j == 0 || w.ownKeys { // connects, and prepares what needs it
-				r.cycle(w)
-			}
-			runners[i*w.goroutines+j] = r
-		}
-	}
+// A rig is a contender's clients, connected for a workload. It serves any number of runs.
+type rig struct {
+	who     contender
+	w       workload
+	clients []client
+	runners []runner
+}
 
+// connect returns a rig whose goroutines lock key, unless each has its own. The caller must close it.
+func connect(who contender, w workload, key string) *rig {
+	r := &rig{who, w, make([]client, w.clients), make([]runner, w.clients*w.goroutines)}
+	connected := false
+	defer func() {
+		if !connected {
+			r.close()
+		}
+	}()
+	holders := new(atomic.Int32)
+	each(w.clients, 8, func(i int) {
+		r.clients[i] = who.connect(w)
+		for j := range w.goroutines {
+			key, inside := key, holders
+			if w.ownKeys {
+				key, inside = newKey(), new(atomic.Int32)
+			}
+			r.runners[i*w.goroutines+j] = runner{lock: r.clients[i].lock(key), inside: inside}
+		}
+	})
+	for i := 0; i < len(r.runners); i += w.goroutines {
+		r.runners[i].cycle(w) // opens the client's session
+	}
+	connected = true
+	return r
+}
+
+func (r *rig) close() {
+	each(len(r.clients), 32, func(i int) {
+		if c := r.clients[i]; c.close != nil {
+			c.close()
+		}
+	})
+}
+
+// run measures for the length of window, after a fifth as long to settle.
+func (r *rig) run(window time.Duration) sample { return r.runWatched(window, func() {}) }
+
+// runWatched is like run, and calls atEdge when the measured time begins and when it ends.
+func (r *rig) runWatched(window time.Duration, atEdge func()) sample {
+	for i := range r.runners {
+		r.runners[i].tally = tally{waits: make([]time.Duration, 0, 1<<17/len(r.runners))}
+	}
 	runtime.GC()
-	requests := who.requests()
+	requests := r.who.requests()
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	begin := time.Now().Add(*window / 5)
-	end := begin.Add(*window)
-	var running sync.WaitGroup
+	begin := time.Now().Add(window / 5)
+	end := begin.Add(window)
+	var running group
 	var total atomic.Int64
-	for i := range runners {
-		running.Go(func() {
-			r, cycles := &runners[i], int64(0)
-			for got := time.Now(); got.Before(end); cycles++ {
-				var wait time.Duration
-				if got, wait = r.cycle(w); got.After(begin) {
-					r.waits = append(r.waits, wait) // even past the end, or starvation would not show
-				}
-				if got.After(begin) && got.Before(end) {
-					r.calls++
-				}
-			}
-			total.Add(cycles)
-		})
+	for i := range r.runners {
+		running.Go(func() { total.Add(r.runners[i].loop(r.w, begin, end)) })
+	}
+	for _, edge := range []time.Time{begin, end} {
+		time.Sleep(time.Until(edge))
+		atEdge()
 	}
 	running.Wait()
 	runtime.ReadMemStats(&after)
 
-	tallies := make([]tally, len(runners))
-	for i, r := range runners {
-		tallies[i] = r.tally
+	tallies := make([]tally, len(r.runners))
+	for i, one := range r.runners {
+		tallies[i] = one.tally
 	}
-	s := summarize(who.name, tallies, w.goroutines, *window)
-	s.requests = float64(who.requests()-requests) / float64(total.Load())
+	s := summarize(r.who.name, tallies, r.w.goroutines, window)
+	s.requests = float64(r.who.requests()-requests) / float64(total.Load())
 	s.allocs = float64(after.Mallocs-before.Mallocs) / float64(total.Load())
 	return s
+}
+
+// loop cycles until it gets the lock after end, and tallies the cycles after begin.
+func (r *runner) loop(w workload, begin, end time.Time) (cycles int64) {
+	for {
+		got, wait := r.cycle(w)
+		cycles++
+		if got.Before(begin) {
+			continue
+		}
+		r.waits = append(r.waits, wait) // even past the end, or starvation would not show
+		if !got.Before(end) {
+			return cycles
+		}
+		r.calls++
+	}
 }
 
 // A tally is what one goroutine did in a run.

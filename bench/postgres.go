@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"sync/atomic"
 	"time"
@@ -16,25 +17,33 @@ import (
 
 const rowLock, advisory = "row lock", "advisory lock"
 
-func startPostgres(h *host) *server {
-	s := testpostgres.Start(h)
+func startPostgres(h *host) deployment {
+	s := testpostgres.Start(h, "-N", "1200") // enough connections for the largest semaphore test
 	s.Exec("CREATE TABLE row_locks (name TEXT PRIMARY KEY, owner TEXT NOT NULL)")
-	config, err := pgx.ParseConfig(s.URL)
+	return deployment{
+		addr:   s.Addr,
+		at:     func(addr string) *server { return postgresAt(urlAt(s.Server, addr)) },
+		growth: postgresGrowth(s),
+	}
+}
+
+func postgresAt(url string) *server {
+	config, err := pgx.ParseConfig(url)
 	must(err)
 	var writes atomic.Int64
 	config.DialFunc = countingDialer(func([]byte) { writes.Add(1) }) // pgx writes once for each round trip
 	requests := func() int { return int(writes.Load()) }
 
 	// Each goroutine of a peer has a connection to itself.
-	connected := func(with func(conn *pgx.Conn, key string) lock) func(workload) client {
-		return func(workload) client {
+	connected := func(with func(w workload, conn *pgx.Conn, key string) lock) func(workload) client {
+		return func(w workload) client {
 			var conns []*pgx.Conn
 			return client{
 				lock: func(key string) lock {
 					conn, err := pgx.ConnectConfig(background, config)
 					must(err)
 					conns = append(conns, conn)
-					return with(conn, key)
+					return with(w, conn, key)
 				},
 				close: func() {
 					for _, conn := range conns {
@@ -51,22 +60,22 @@ func startPostgres(h *host) *server {
 		return postgres.New(db), func() { db.Close() }
 	}
 	return &server{requests: requests, maxClients: 100, open: through(dial), dial: dial, peers: []contender{
-		{name: advisory, role: peer, requests: requests, connect: connected(func(conn *pgx.Conn, key string) lock {
+		{name: advisory, role: peer, requests: requests, connect: connected(func(_ workload, conn *pgx.Conn, key string) lock {
 			unlock := func() error {
 				return errOf(conn.Exec(background, "SELECT pg_advisory_unlock(hashtextextended($1, 0))", key))
 			}
-			return func() (func() error, error) {
-				return unlock, errOf(conn.Exec(background, "SELECT pg_advisory_lock(hashtextextended($1, 0))", key))
+			return func(ctx context.Context) (func() error, error) {
+				return unlock, errOf(conn.Exec(ctx, "SELECT pg_advisory_lock(hashtextextended($1, 0))", key))
 			}
 		})},
-		{name: rowLock, role: peer, requests: requests, connect: connected(func(conn *pgx.Conn, key string) lock {
+		{name: rowLock, role: peer, requests: requests, connect: connected(func(w workload, conn *pgx.Conn, key string) lock {
 			owner := rand.Text()
 			unlock := func() error {
 				return errOf(conn.Exec(background, "DELETE FROM row_locks WHERE name = $1 AND owner = $2", key, owner))
 			}
-			return func() (func() error, error) {
-				for ; ; time.Sleep(time.Millisecond) {
-					if tag, err := conn.Exec(background, "INSERT INTO row_locks VALUES ($1, $2) ON CONFLICT DO NOTHING", key, owner); err != nil || tag.RowsAffected() == 1 {
+			return func(ctx context.Context) (func() error, error) {
+				for ; ; time.Sleep(w.retryDelay()) {
+					if tag, err := conn.Exec(ctx, "INSERT INTO row_locks VALUES ($1, $2) ON CONFLICT DO NOTHING", key, owner); err != nil || tag.RowsAffected() == 1 {
 						return unlock, err
 					}
 				}

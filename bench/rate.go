@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -67,13 +65,18 @@ func (s *server) limiters() []limiter {
 	return append([]limiter{own}, s.ratePeers...)
 }
 
-func measureRateCell(s store, w rateWorkload, running *server) cell {
+func (p plan) measureRateCell(s store, w rateWorkload, running *server) cell {
 	c := cell{store: s, workload: w.workload}
 	limiters := slices.DeleteFunc(running.limiters(), func(l limiter) bool { return !l.takesPart(w.name) })
 	for _, l := range limiters {
 		c.results = append(c.results, result{contender: l.contender})
 	}
-	c.takeTurns(func(i int) sample { return measureRate(limiters[i], w) })
+	measure := func(i int) sample { return measureRate(limiters[i], w, p.long()) }
+	c.takeTurns(1, time.Minute, measure)
+	for i := range c.results {
+		c.results[i].samples = nil // that round only warmed up
+	}
+	c.takeTurns(p.repeats, time.Duration(p.repeats)*time.Minute, measure)
 	return c
 }
 
@@ -109,8 +112,7 @@ func expect(ctx context.Context, decide decision, name string, want bool) {
 	}
 }
 
-func measureRate(who limiter, w rateWorkload) sample {
-	defer time.AfterFunc(*window+time.Minute, func() { panic(who.name + " is stuck") }).Stop()
+func measureRate(who limiter, w rateWorkload, window time.Duration) sample {
 	callers, key := make([]caller, 0, w.clients*w.goroutines), ""
 	for range w.clients {
 		c := who.open(w.rate())
@@ -118,7 +120,7 @@ func measureRate(who limiter, w rateWorkload) sample {
 		for range w.goroutines {
 			fresh := key == "" || w.ownKeys
 			if fresh {
-				key = rand.Text()[:10]
+				key = newKey()
 			}
 			decide := c.limit(key)
 			expect(background, decide, who.name, fresh || !w.refused) // connects, and loads the script
@@ -126,7 +128,7 @@ func measureRate(who limiter, w rateWorkload) sample {
 		}
 	}
 	run := func(length time.Duration) time.Duration {
-		var running sync.WaitGroup
+		var running group
 		var stop atomic.Bool
 		began := time.Now()
 		for i := range callers {
@@ -141,13 +143,13 @@ func measureRate(who limiter, w rateWorkload) sample {
 		running.Wait()
 		return time.Since(began)
 	}
-	run(*window / 5) // fills the pools
+	run(window / 5) // fills the pools
 
 	runtime.GC()
 	requests := who.requests()
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	took := run(*window)
+	took := run(window)
 	runtime.ReadMemStats(&after)
 
 	tallies := make([]tally, len(callers))

@@ -26,20 +26,24 @@ import (
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
 )
 
-func startRedis(h *host) *server {
+func startRedis(h *host) deployment {
 	s := testredis.Start(h)
+	return deployment{addr: s.Addr, at: redisAt, growth: []growthTest{{"renewal", renewalRequests}}}
+}
+
+func redisAt(addr string) *server {
 	// The server's own counts include what scripts call, so requests are counted as
 	// they are written: each is an array that begins with a command's name.
 	var sent atomic.Int64
 	requests := func() int { return int(sent.Load()) }
 	dial := countingDialer(func(p []byte) { sent.Add(int64(bytes.Count(p, []byte("\r\n*")) + bytes.Count(p[:1], []byte("*")))) })
-	pool := func() *redis.Client { return redis.NewClient(&redis.Options{Addr: s.Addr, PoolSize: 64, Dialer: dial}) }
-	option := rueidis.ClientOption{InitAddress: []string{s.Addr}, PipelineMultiplex: -1}
+	pool := func() *redis.Client { return redis.NewClient(&redis.Options{Addr: addr, PoolSize: 64, Dialer: dial}) }
+	option := rueidis.ClientOption{InitAddress: []string{addr}, PipelineMultiplex: -1}
 	option.DialCtxFn = func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 		return dial(ctx, "tcp", addr)
 	}
 	dialStore := func() (backend.Backend, func()) {
-		u, err := backendkit.ParseURL(s.URL, "")
+		u, err := backendkit.ParseURL("redis://"+addr, "")
 		must(err)
 		own, err := rueidisconn.Options(u, u.Host) // as a URL would make it, but counted
 		must(err)
@@ -57,22 +61,22 @@ func startRedis(h *host) *server {
 	}
 
 	return &server{open: through(dialStore), dial: dialStore, requests: requests, maxClients: 1000, ratePeers: redisRatePeers(pool, option, requests), peers: []contender{
-		{name: "dsync on go-redis", role: variant, requests: requests, connect: mutexes(openOnGoRedis, false)},
+		{name: "dsync on go-redis", role: variant, requests: requests, connect: dsyncLocks(openOnGoRedis)},
 		{name: "redsync", role: peer, requests: requests, connect: func(workload) client {
 			c := pool()
 			locks := redsync.New(redsyncpool.NewPool(c))
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
 				m := locks.NewMutex(key, redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt))
 				unlock := func() error { _, err := m.Unlock(); return err }
-				return func() (func() error, error) { return unlock, m.Lock() }
+				return func(ctx context.Context) (func() error, error) { return unlock, m.LockContext(ctx) }
 			}}
 		}},
-		{name: "redislock", role: peer, requests: requests, connect: func(workload) client {
+		{name: "redislock", role: peer, requests: requests, connect: func(w workload) client {
 			c := pool()
-			locks, retry := redislock.New(c), &redislock.Options{RetryStrategy: redislock.LinearBackoff(time.Millisecond)}
+			locks, retry := redislock.New(c), &redislock.Options{RetryStrategy: redislock.LinearBackoff(w.retryDelay())}
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
-				return func() (func() error, error) {
-					l, err := locks.Obtain(background, key, ttl, retry)
+				return func(ctx context.Context) (func() error, error) {
+					l, err := locks.Obtain(ctx, key, ttl, retry)
 					return func() error { return l.Release(background) }, err
 				}
 			}}
@@ -84,13 +88,13 @@ func startRedis(h *host) *server {
 			return client{close: locks.Close, lock: func(key string) lock {
 				var release context.CancelFunc
 				unlock := func() error { release(); return nil } //nolint:unparam // a lock's signature
-				return func() (_ func() error, err error) {
+				return func(ctx context.Context) (_ func() error, err error) {
 					if !w.ownKeys {
-						release, err = untilWoken(locks, key)
+						release, err = untilWoken(ctx, locks, key)
 						return unlock, err
 					}
 					for { // WithContext costs the same, but can hang even on a key of its own
-						if _, release, err = locks.TryWithContext(background, key); !errors.Is(err, rueidislock.ErrNotLocked) {
+						if _, release, err = locks.TryWithContext(ctx, key); !errors.Is(err, rueidislock.ErrNotLocked) {
 							return unlock, err
 						}
 					}
@@ -102,8 +106,8 @@ func startRedis(h *host) *server {
 			must(err)
 			return client{close: c.Close, lock: func(key string) lock {
 				unlock := func() error { return c.Do(background, c.B().Del().Key(key).Build()).Error() }
-				return func() (func() error, error) {
-					return unlock, c.Do(background, c.B().Set().Key(key).Value("x").Nx().Px(ttl).Build()).Error()
+				return func(ctx context.Context) (func() error, error) {
+					return unlock, c.Do(ctx, c.B().Set().Key(key).Value("x").Nx().Px(ttl).Build()).Error()
 				}
 			}}
 		}},
@@ -116,9 +120,9 @@ type sessions struct{ *redisstore.Store }
 func (sessions) Close() error { return nil }
 
 // untilWoken asks again every two seconds, in case a wake-up was missed.
-func untilWoken(locks rueidislock.Locker, key string) (release func(), _ error) {
+func untilWoken(ctx context.Context, locks rueidislock.Locker, key string) (release func(), _ error) {
 	for {
-		ctx, cancel := context.WithCancel(background)
+		ctx, cancel := context.WithCancel(ctx)
 		asleep := time.AfterFunc(2*time.Second, cancel)
 		_, release, err := locks.WithContext(ctx, key)
 		if asleep.Stop() {

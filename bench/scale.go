@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"runtime"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"github.com/dsync-go/dsync"
 )
 
+const scaleHead = "| Store | Test | At its size | At ten times that |\n|---|---|---|---|\n"
+
 var quiet = dsync.WithLogger(zap.NewNop()) // losses are counted
 
 // measureScale returns a table's row for each test, at its size and ten times that.
@@ -28,18 +29,8 @@ func measureScale(name string, s *server) (rows []string) {
 		{"10,000 held leases", 10_000, heldLeases},
 		{"1,000 waiting goroutines", 1000, func(s *server, n int) string { return waiters(s, 1, n) }},
 		{"100 waiting clients", 100, func(s *server, n int) string { return waiters(s, n, 1) }},
-		{"1,000 readers", 1000, func(s *server, n int) string {
-			return fill(s, n, func(c *dsync.Client, key string) (*dsync.Lease, error) {
-				return dsync.NewRWMutex(c, key).AcquireRead(background)
-			})
-		}},
-		{"1,000 permits", 1000, func(s *server, n int) string {
-			return fill(s, n, func(c *dsync.Client, key string) (*dsync.Lease, error) {
-				return dsync.NewSemaphore(c, key, int64(n)).Acquire(background, 1)
-			})
-		}},
 	} {
-		if !wanted(2, test.name) {
+		if !only.wants(contenderPart, test.name) {
 			continue
 		}
 		plain, tenfold := test.measure(s, test.size), test.measure(s, 10*test.size)
@@ -47,20 +38,6 @@ func measureScale(name string, s *server) (rows []string) {
 		fmt.Print(rows[len(rows)-1])
 	}
 	return rows
-}
-
-// each calls f(0) to f(n-1) on so many goroutines.
-func each(n, width int, f func(i int)) {
-	var next atomic.Int64
-	var running sync.WaitGroup
-	for range min(n, width) {
-		running.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				f(i)
-			}
-		})
-	}
-	running.Wait()
 }
 
 func heap() int64 {
@@ -77,18 +54,24 @@ func cpu() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func heldLeases(s *server, n int) string {
-	c, prefix, leases := s.open(quiet), rand.Text()[:10], make([]*dsync.Lease, n)
-	defer c.Close()
-	bytes, goroutines := heap(), runtime.NumGoroutine()
-	each(n, 128, func(i int) {
+// holdKeys fills leases, each with a lease on a new key.
+func holdKeys(ctx context.Context, c *dsync.Client, leases []*dsync.Lease) {
+	prefix := newKey()
+	each(len(leases), 128, func(i int) {
 		var err error
-		leases[i], err = dsync.NewMutex(c.Client, fmt.Sprint(prefix, i)).Acquire(background)
+		leases[i], err = dsync.NewMutex(c, fmt.Sprint(prefix, i)).Acquire(ctx)
 		must(err)
 	})
-	requests, used := s.requests(), cpu()
+}
+
+func heldLeases(s *server, n int) string {
+	c, leases := s.open(quiet), make([]*dsync.Lease, n)
+	defer c.Close()
+	bytes, goroutines := heap(), runtime.NumGoroutine()
+	holdKeys(background, c.Client, leases)
+	used := cpu()
 	time.Sleep(ttl) // four renewals
-	requests, used = s.requests()-requests, cpu()-used
+	used = cpu() - used
 	least := heap()
 	time.Sleep(ttl / 8) // one of the two looks falls between renewals
 	bytes, goroutines = min(least, heap())-bytes, runtime.NumGoroutine()-goroutines
@@ -98,8 +81,8 @@ func heldLeases(s *server, n int) string {
 			lost.Add(1)
 		}
 	})
-	return fmt.Sprintf("%d lost; %d B each; %+d goroutines; a renewal takes %d requests and %d ms of CPU",
-		lost.Load(), bytes/int64(n), goroutines, requests/4, used.Milliseconds()/4)
+	return fmt.Sprintf("%d lost; %d B each; %+d goroutines; a renewal takes %d ms of CPU",
+		lost.Load(), bytes/int64(n), goroutines, used.Milliseconds()/4)
 }
 
 // waiters lines up behind a holder, and passes the key down with no hand-off.
@@ -107,7 +90,7 @@ func waiters(s *server, clients, goroutines int) string {
 	if clients > s.maxClients {
 		return "past the server's connections"
 	}
-	holder, key := s.open(quiet), rand.Text()[:10]
+	holder, key := s.open(quiet), newKey()
 	defer holder.Close()
 	l, err := dsync.NewMutex(holder.Client, key).Acquire(background)
 	must(err)
@@ -149,22 +132,4 @@ func waiters(s *server, clients, goroutines int) string {
 	running.Wait()
 	slices.Sort(gaps)
 	return fmt.Sprintf("%.2f ms a hand-over; idle, %.1f%% of a core", gaps[len(gaps)/2].Seconds()*1000, 100*idle.Seconds()/(ttl/4).Seconds())
-}
-
-func fill(s *server, n int, acquire func(*dsync.Client, string) (*dsync.Lease, error)) string {
-	c := s.open(quiet)
-	defer c.Close()
-	timed := func(n, width int) time.Duration {
-		leases, key, began := make([]*dsync.Lease, n), rand.Text()[:10], time.Now()
-		each(n, width, func(i int) {
-			var err error
-			leases[i], err = acquire(c.Client, key)
-			must(err)
-		})
-		took := time.Since(began)
-		each(n, 64, func(i int) { must(leases[i].Release()) })
-		return took
-	}
-	serial := timed(50, 1) / 50 * time.Duration(n)
-	return fmt.Sprintf("%d ms, against %d ms at a round trip each", timed(n, n).Milliseconds(), serial.Milliseconds())
 }

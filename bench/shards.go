@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"log"
 	"slices"
@@ -15,7 +14,7 @@ import (
 const (
 	shardCount  = 1024
 	workerCount = 50
-	shardsHead  = "| Store | Event | Settled after | Goal | Moves | Fewest |\n|---|---|--:|--:|--:|--:|\n"
+	shardsHead  = "| Store | Event | Settled after | Moves | Fewest |\n|---|---|--:|--:|--:|\n"
 	idleHead    = "| Store | Renewals | Reads of the group | Other calls | Requests to the server |\n|---|--:|--:|--:|--:|\n"
 )
 
@@ -111,7 +110,7 @@ func (f *fleet) settle() (last time.Time, starts int) {
 
 // measureShards returns a table's rows for a join, a leave and a crash, and one for a fleet at rest.
 func measureShards(name string, s *server) (events []string, idle string) {
-	f := &fleet{server: s, key: rand.Text()[:10]}
+	f := &fleet{server: s, key: newKey()}
 	for range workerCount - 1 {
 		f.join()
 	}
@@ -119,7 +118,7 @@ func measureShards(name string, s *server) (events []string, idle string) {
 	var crashed *worker
 	var began time.Time
 	// Each event happens so many times. Its row has the slowest time, and the sum of the moves.
-	measure := func(event string, times int, goal time.Duration, happen func() (fewest int), undo func()) {
+	measure := func(event string, times int, happen func() (fewest int), undo func()) {
 		var slowest time.Duration
 		var moves, fewest int
 		for range times {
@@ -130,16 +129,16 @@ func measureShards(name string, s *server) (events []string, idle string) {
 			undo()
 			_, starts = f.settle()
 		}
-		events = append(events, fmt.Sprintf("| %s | %s | %.2f s | %.0f s | %d | %d |\n", name, event, slowest.Seconds(), goal.Seconds(), moves, fewest))
+		events = append(events, fmt.Sprintf("| %s | %s | %.2f s | %d | %d |\n", name, event, slowest.Seconds(), moves, fewest))
 		fmt.Print(events[len(events)-1])
 	}
 	join := func() int { f.join(); return shardCount / workerCount }
 	leave := func() int { w, share := f.drop(); w.leave(); return share }
-	measure("A join", 3, 2*time.Second, join, func() { leave() })
+	measure("A join", 3, join, func() { leave() })
 	f.join()
 	_, starts = f.settle()
-	measure("A clean leave", 3, 2*time.Second, leave, f.join)
-	measure("A crash", 1, ttl+2*time.Second, func() (share int) {
+	measure("A clean leave", 3, leave, f.join)
+	measure("A crash", 1, func() (share int) {
 		crashed, share = f.drop()
 		crashed.meter.crashAfterRenewal() // the worst moment
 		began = time.Now()
