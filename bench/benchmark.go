@@ -77,6 +77,9 @@ func (b *benchmark) measureLocks(h *host, s store) {
 			b.addLocks(b.measureCell(cell{store: s, workload: w, distant: true}, far.contenders()))
 		}
 	}
+	if len(b.locks) > 0 {
+		b.fail("Drawing the chart", b.page.putChart(b.locks))
+	}
 	for _, test := range tests {
 		rows, err := b.measureGrowth(test, d)
 		if err != nil {
@@ -101,7 +104,6 @@ func (b *benchmark) addLocks(c cell) {
 		table = "distant details"
 	}
 	b.put(table, details("Lock", slices.DeleteFunc(slices.Clone(b.locks), func(other cell) bool { return other.distant != c.distant })))
-	b.fail("Drawing the chart", b.page.putChart(b.locks))
 }
 
 func (b *benchmark) measureOthers(h *host, s store) {

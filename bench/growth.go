@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/text/language"
@@ -98,19 +97,24 @@ func heldPermits(ctx context.Context, s site) []growthRow {
 // It returns the milliseconds for each permit that was granted, and their number.
 func fill(ctx context.Context, s *server, n int) (ms float64, held int) {
 	c := s.open(quiet)
-	defer c.Close() // releases the permits
+	defer c.Close()
 	ctx, cancel := context.WithTimeout(ctx, fillLimit)
 	defer cancel()
-	semaphore, began := dsync.NewSemaphore(c.Client, newKey(), int64(n)), time.Now()
-	var granted atomic.Int64
-	each(n, n, func(int) {
-		if _, err := semaphore.Acquire(ctx, 1); err == nil {
-			granted.Add(1)
-		} else if ctx.Err() == nil {
+	semaphore, leases, began := dsync.NewSemaphore(c.Client, newKey(), int64(n)), make([]*dsync.Lease, n), time.Now()
+	each(n, n, func(i int) {
+		var err error
+		if leases[i], err = semaphore.Acquire(ctx, 1); ctx.Err() == nil {
 			must(err)
 		}
 	})
-	return 1000 * time.Since(began).Seconds() / float64(granted.Load()), int(granted.Load())
+	took := time.Since(began)
+	leases = slices.DeleteFunc(leases, func(l *dsync.Lease) bool { return l == nil })
+	each(len(leases), 256, func(i int) {
+		if ctx.Err() == nil { // or else Close removes the rest
+			must(leases[i].Release())
+		}
+	})
+	return 1000 * took.Seconds() / float64(len(leases)), len(leases)
 }
 
 func renewalRequests(ctx context.Context, s site) []growthRow {

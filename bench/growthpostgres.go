@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsync-go/dsync"
@@ -41,7 +42,7 @@ func (t postgresTests) throughPgBouncer(ctx context.Context, s site) []growthRow
 	n, prefix := s.pooledClients, newKey()
 	open := opener(t.startPgBouncer(s.host, 6*n).URL)
 	clients, leases := make([]opened, n), make([]*dsync.Lease, n)
-	defer each(n, 32, func(i int) {
+	defer each(n, 250, func(i int) {
 		if clients[i].Client != nil {
 			clients[i].Close()
 		}
@@ -59,13 +60,13 @@ func (t postgresTests) throughPgBouncer(ctx context.Context, s site) []growthRow
 		must(l.Release())
 	})
 	time.Sleep(time.Until(expiry))
-	kept := 0
-	for _, l := range leases {
-		if l.Err() == nil {
-			kept++
+	var kept atomic.Int64
+	each(n, 32, func(i int) {
+		if leases[i].Release() == nil {
+			kept.Add(1)
 		}
-	}
-	return []growthRow{{measure: fmt.Sprintf("Clients that lock and keep a lease, of %s through PgBouncer", count(n)), to: count(kept)}}
+	})
+	return []growthRow{{measure: fmt.Sprintf("Clients that lock and keep a lease, of %s through PgBouncer", count(n)), to: count(int(kept.Load()))}}
 }
 
 // startPgBouncer starts a pooler that accepts so many connections, and has PgBouncer's default pool.
