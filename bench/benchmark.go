@@ -34,7 +34,9 @@ func (b *benchmark) run() error {
 	}
 	if b.has("loopback") || b.has("distant") || b.has("growth") {
 		b.onEachStore(b.measureLocks)
-		fmt.Fprint(b.out, "\n", ratios(b.locks), "\n", peerWins(b.locks), "\n", growthHead, b.rows["growth"])
+	}
+	if len(b.locks) > 0 {
+		fmt.Fprint(b.out, "\n", ratios(b.locks), "\n", peerWins(b.locks))
 	}
 	if b.has("rates") || b.has("shards") || b.has("scale") {
 		b.onEachStore(b.measureOthers)

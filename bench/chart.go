@@ -49,7 +49,8 @@ func draw(path string, cells []cell) error {
 	for power := -3.0; power <= 10; power++ {
 		ticks = append(ticks, plot.Tick{Value: power, Label: fmt.Sprint(math.Exp2(power), "×")})
 	}
-	p.X.Tick.Marker, p.X.Min, p.X.Max, p.Legend.Top = ticks, min(p.X.Min, -1), max(p.X.Max, 1), true
+	p.X.Tick.Marker, p.X.Min, p.X.Max, p.Legend.Top = ticks, min(p.X.Min, -1), p.X.Max+1, true
 	p.NominalY(titles...)
+	p.Y.Min, p.Y.Max = -0.5, float64(len(titles))-0.5
 	return p.Save(8*vg.Inch, 6*vg.Inch, path)
 }

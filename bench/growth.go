@@ -123,7 +123,12 @@ func renewalRequests(ctx context.Context, s site) []growthRow {
 	c := server.open(quiet)
 	defer c.Close()
 	holdKeys(ctx, c.Client, leases)
-	watched, before := s.idle/2, server.requests()
+	before := -1
+	for before != server.requests() && ctx.Err() == nil { // so as not to begin in the middle of a renewal
+		before = server.requests()
+		time.Sleep(s.idle / 100)
+	}
+	watched := s.idle / 2
 	time.Sleep(watched)
 	requests := float64(server.requests()-before) * period.Seconds() / watched.Seconds()
 	for _, l := range leases {

@@ -83,6 +83,7 @@ func (t postgresTests) startPgBouncer(h *host, conns int) *testserver.Database {
 
 // oldSnapshot measures a hot key before and while a snapshot keeps PostgreSQL from clearing its dead rows.
 func (t postgresTests) oldSnapshot(ctx context.Context, s site) []growthRow {
+	t.db.Exec("VACUUM") // clears the dead rows of earlier tests
 	server, key := s.direct(), newKey()
 	hot := func(opts ...dsync.ClientOption) *rig {
 		r := connect(contender{name: "dsync", connect: dsyncLocks(server.open, opts...), requests: server.requests}, s.workload("hot"), key)

@@ -74,7 +74,7 @@ func postgresAt(url string) *server {
 				return errOf(conn.Exec(background, "DELETE FROM row_locks WHERE name = $1 AND owner = $2", key, owner))
 			}
 			return func(ctx context.Context) (func() error, error) {
-				for ; ; time.Sleep(w.retryDelay()) {
+				for ; ; time.Sleep(w.NextBackoff()) {
 					if tag, err := conn.Exec(ctx, "INSERT INTO row_locks VALUES ($1, $2) ON CONFLICT DO NOTHING", key, owner); err != nil || tag.RowsAffected() == 1 {
 						return unlock, err
 					}

@@ -73,7 +73,7 @@ func redisAt(addr string) *server {
 		}},
 		{name: "redislock", role: peer, requests: requests, connect: func(w workload) client {
 			c := pool()
-			locks, retry := redislock.New(c), &redislock.Options{RetryStrategy: redislock.LinearBackoff(w.retryDelay())}
+			locks, retry := redislock.New(c), &redislock.Options{RetryStrategy: w}
 			return client{close: func() { c.Close() }, lock: func(key string) lock {
 				return func(ctx context.Context) (func() error, error) {
 					l, err := locks.Obtain(ctx, key, ttl, retry)
@@ -83,7 +83,10 @@ func redisAt(addr string) *server {
 		}},
 		{name: "rueidislock", role: peer, requests: requests, connect: func(w workload) client {
 			// NoLoopTracking is faster, but can leave the waiters for a key asleep for good.
-			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, KeyValidity: ttl, NoLoopTracking: w.ownKeys})
+			// TryNextAfter is a timeout for moving on to the next key, and here there is only one.
+			locks, err := rueidislock.NewLocker(rueidislock.LockerOption{
+				ClientOption: option, KeyMajority: 1, KeyValidity: ttl, TryNextAfter: ttl / 2, NoLoopTracking: w.ownKeys,
+			})
 			must(err)
 			return client{close: locks.Close, lock: func(key string) lock {
 				var release context.CancelFunc

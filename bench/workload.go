@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/rand"
+	mathrand "math/rand/v2"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,11 +21,12 @@ func newKey() string { return rand.Text()[:10] }
 // crowded reports whether so many goroutines share a key that a lock needs a long time to settle.
 func (w workload) crowded() bool { return !w.ownKeys && w.clients*w.goroutines > 16 }
 
-// retryDelay is for locks that poll. A short one finds a free key soonest, but a crowd
-// that polls so often starves the holder. The long one is from redislock's example.
-func (w workload) retryDelay() time.Duration {
+// NextBackoff is the delay between the tries of a lock that polls. A short one finds a free key
+// soonest, but a crowd that polls so often starves the holder. The long one is the 100 ms of
+// redislock's example, with jitter so that the crowd does not retry all at once.
+func (w workload) NextBackoff() time.Duration {
 	if w.crowded() {
-		return 100 * time.Millisecond
+		return 50*time.Millisecond + mathrand.N(100*time.Millisecond)
 	}
 	return time.Millisecond
 }
