@@ -1,8 +1,6 @@
 package etcd
 
 import (
-	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,13 +11,23 @@ import (
 	"github.com/dsync-go/dsync/internal/backendkit"
 )
 
-// A claim is the etcd key <root><escaped key>/<lease>-<slot>, with both numbers
-// in hex. Its value comes from [backendkit.EncodeNode]. Claims are ordered by
+// A claim is the etcd key <root><escaped key>/<class><lease>-<slot>, with the last
+// two in hex. Its value comes from [backendkit.EncodeNode]. Claims are ordered by
 // the revision that created them. Claims from one transaction share a revision,
 // and the low byte of their slots breaks the tie.
 const tieBits = 8
 
 func tie(slot uint64) int64 { return int64(slot % (1 << tieBits)) }
+
+// classOf returns the start of c's name. If many claims can share c's key, the class
+// gives c's weight and limit, so that etcd can count such claims and need not send
+// them. Otherwise it is empty. It has no hyphen, because the slot follows the first one.
+func classOf(c backend.Claim) string {
+	if c.Limit <= backendkit.MaxBlockers || c.Candidate || c.Member {
+		return ""
+	}
+	return strconv.FormatInt(c.Weight, 10) + "of" + strconv.FormatInt(c.Limit, 10) + "."
+}
 
 func (s *session) root() string { return s.prefix + s.cfg.Namespace + "/" }
 
@@ -31,12 +39,12 @@ func (s *session) dir(key string) string {
 	return s.root() + backendkit.Escape(key) + "/"
 }
 
-func (s *session) name(r backend.Ref) string { return s.nameOf(r.Key, s.slots.number(r.ID)) }
+func (s *session) name(r backend.Ref) string { return s.nameOf(r.Key, s.slots.label(r.ID)) }
 
-func (s *session) nameOf(key string, slot uint64) string {
+func (s *session) nameOf(key string, l label) string {
 	var room [34]byte
-	suffix := strconv.AppendUint(append(strconv.AppendInt(room[:0], int64(s.lease), 16), '-'), slot, 16)
-	return s.dir(key) + string(suffix)
+	suffix := strconv.AppendUint(append(strconv.AppendInt(room[:0], int64(s.lease), 16), '-'), l.number, 16)
+	return s.dir(key) + l.class + string(suffix)
 }
 
 // key returns the key whose queue the etcd key name is in.
@@ -62,38 +70,6 @@ func slotOf(name string) uint64 {
 
 func sequence(kv *mvccpb.KeyValue) int64 {
 	return kv.CreateRevision<<tieBits | tie(slotOf(string(kv.Key)))
-}
-
-// A queue is one read of a key's claims.
-type queue struct {
-	kvs     []*mvccpb.KeyValue
-	entries []backend.Entry // in step with kvs
-	rev     int64           // the revision at which it was read
-}
-
-func newQueue(kvs []*mvccpb.KeyValue, rev int64) *queue {
-	// We sort here to save the server the work. It reads the whole range either way.
-	slices.SortStableFunc(kvs, func(a, b *mvccpb.KeyValue) int {
-		if a.CreateRevision != b.CreateRevision {
-			return cmp.Compare(a.CreateRevision, b.CreateRevision)
-		}
-		return cmp.Compare(sequence(a), sequence(b))
-	})
-	q := &queue{kvs: kvs, rev: rev, entries: make([]backend.Entry, len(kvs))}
-	for i, kv := range kvs {
-		q.entries[i] = backendkit.DecodeNode(string(kv.Value))
-		q.entries[i].Seq = sequence(kv)
-	}
-	return q
-}
-
-// locate returns the place in q of the session's claim with the given name.
-func (s *session) locate(q *queue, name string) backendkit.Place {
-	i := slices.IndexFunc(q.kvs, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == name && kv.Lease == int64(s.lease) })
-	if i < 0 {
-		return backendkit.Place{}
-	}
-	return backendkit.Locate(q.entries, i, func(j int) string { return string(q.kvs[j].Key) })
 }
 
 // unchanged is the condition that the claim kv has not been deleted since it was read.

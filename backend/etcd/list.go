@@ -13,7 +13,13 @@ import (
 var withPrefix = []clientv3.OpOption{clientv3.WithPrefix()}
 
 func (s *session) read(ctx context.Context, key string) (*queue, error) {
-	resp, err := s.get(ctx, s.dir(key), withPrefix...)
+	return s.readUpTo(ctx, key, 0)
+}
+
+// readUpTo reads the head of a queue, at least as far as the sequence number seq.
+// If seq is 0, it reads the whole queue.
+func (s *session) readUpTo(ctx context.Context, key string, seq int64) (*queue, error) {
+	resp, err := s.get(ctx, s.dir(key), clientv3.WithPrefix(), clientv3.WithMaxCreateRev(seq>>tieBits))
 	if err != nil {
 		return nil, err
 	}

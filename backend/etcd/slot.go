@@ -11,10 +11,16 @@ import (
 // through them all. A slot is never reused if a failed request may still write
 // to it.
 type slot struct {
-	number   uint64
+	label
 	owner    backend.Ref
 	requests int // in flight
 	doubtful bool
+}
+
+// A label is what a claim's name is made of, besides its key and its lease.
+type label struct {
+	class  string
+	number uint64
 }
 
 // slots are those of one session.
@@ -25,14 +31,14 @@ type slots struct {
 	free     []uint64
 }
 
-// number returns a claim's slot, or 0 if it has none.
-func (ss *slots) number(id uint64) uint64 {
+// label returns a claim's label, whose number is 0 if the claim has no slot.
+func (ss *slots) label(id uint64) label {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	if s := ss.byID[id]; s != nil {
-		return s.number
+		return s.label
 	}
-	return 0
+	return label{}
 }
 
 // owner returns the claim that has a slot.
@@ -48,10 +54,10 @@ func (ss *slots) owner(number uint64) (_ backend.Ref, ok bool) {
 // begin records that a request for a claim has started, and returns its slot. If
 // the claim has none, begin assigns one if create is set, and otherwise returns
 // nil.
-func (ss *slots) begin(r backend.Ref, create bool) *slot {
+func (ss *slots) begin(c backend.Claim, create bool) *slot {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s := ss.byID[r.ID]
+	s := ss.byID[c.ID]
 	switch {
 	case s != nil:
 		s.doubtful = s.doubtful || s.requests > 0 // two requests may arrive in either order
@@ -62,9 +68,9 @@ func (ss *slots) begin(r backend.Ref, create bool) *slot {
 			ss.byNumber = append(ss.byNumber, nil)
 			ss.free = append(ss.free, uint64(len(ss.byNumber)))
 		}
-		s = &slot{number: ss.free[len(ss.free)-1], owner: backend.Ref{Key: r.Key, ID: r.ID}}
+		s = &slot{label: label{classOf(c), ss.free[len(ss.free)-1]}, owner: backend.Ref{Key: c.Key, ID: c.ID}}
 		ss.free = ss.free[:len(ss.free)-1]
-		ss.byID[r.ID], ss.byNumber[s.number-1] = s, s
+		ss.byID[c.ID], ss.byNumber[s.number-1] = s, s
 	}
 	s.requests++
 	return s

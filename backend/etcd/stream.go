@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -108,4 +109,40 @@ func (s *session) openWatch(ctx context.Context, name string, opts ...clientv3.O
 		}
 	}
 	return first, rest
+}
+
+// merge returns the responses of all the watches. The channel is closed when ctx or
+// any of the watches ends.
+func merge(ctx context.Context, watches []clientv3.WatchChan) clientv3.WatchChan {
+	if len(watches) == 1 {
+		return watches[0]
+	}
+	ctx, stop := context.WithCancel(ctx)
+	merged := make(chan clientv3.WatchResponse)
+	var forwarding sync.WaitGroup
+	for _, watch := range watches {
+		forwarding.Go(func() {
+			defer stop()
+			for {
+				select {
+				case resp, open := <-watch:
+					if !open {
+						return
+					}
+					select {
+					case merged <- resp:
+					case <-ctx.Done():
+					}
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	go func() {
+		forwarding.Wait()
+		stop()
+		close(merged)
+	}()
+	return merged
 }

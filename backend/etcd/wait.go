@@ -1,13 +1,11 @@
 package etcd
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/dsync-go/dsync/backend"
@@ -18,18 +16,19 @@ import (
 type waiter struct {
 	*session
 	key, name string
+	seq       int64  // of the claim; 0 until it is known
 	queue     *queue // as last seen; nil if it must be read again
 
-	watch   backendkit.Backstop[clientv3.WatchResponse]
-	blocker string             // the claim that is watched; empty for the whole queue
-	stop    context.CancelFunc // ends the watch
-	broken  error              // why the watch ended by itself, as it does after a compaction
+	watch    backendkit.Backstop[clientv3.WatchResponse]
+	blockers []string           // the claims that are watched; none for the whole queue
+	stop     context.CancelFunc // ends the watch
+	broken   error              // why the watch ended by itself, as it does after a compaction
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 	s.anchor()
 	enqueued := s.waiting.Take(c.ID)
-	w := waiter{session: s, key: c.Key, name: s.name(c.Ref), queue: enqueued.queue, stop: func() {}}
+	w := waiter{session: s, key: c.Key, name: s.name(c.Ref), seq: enqueued.Seq, queue: enqueued.queue, stop: func() {}}
 	defer func() { w.stop() }()
 	return backendkit.Wait(ctx, enqueued.Place, w.pause, w.reread)
 }
@@ -38,26 +37,47 @@ func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 // has hung says nothing, and may not even start.
 func (w *waiter) patience() time.Duration { return max(w.cfg.TTL/4, time.Second) }
 
+// watchCost is about how many events cost as much as starting and ending a watch.
+const watchCost = 3
+
+// toWatch returns the claims to watch one by one, or none to watch the whole queue.
+// Near the head, the few events of the whole queue cost less than several watches.
+func (w *waiter) toWatch(p backendkit.Place) []string {
+	if n := len(p.Blockers); n > 1 && !w.queue.headless && w.index(w.queue, w.name) <= watchCost*n {
+		return nil
+	}
+	return p.Blockers
+}
+
 // startWatch watches from the current revision, and the caller reads afterwards.
 // etcd serves a watch from a past revision only every 100 ms.
-func (w *waiter) startWatch(ctx context.Context, blocker string) {
+func (w *waiter) startWatch(ctx context.Context, blockers []string) {
 	w.stop()
-	ctx, w.stop = context.WithCancel(ctx)
-	opts := []clientv3.OpOption{clientv3.WithFilterPut()}
-	if blocker == "" {
-		opts = append(opts, withPrefix...)
+	watching, stop := context.WithCancel(ctx)
+	names, opts := blockers, []clientv3.OpOption{clientv3.WithFilterPut()}
+	if len(blockers) == 0 {
+		names, opts = []string{w.dir(w.key)}, append(opts, withPrefix...)
 	}
-	defer time.AfterFunc(w.patience(), w.stop).Stop()
-	first, rest := w.openWatch(ctx, cmp.Or(blocker, w.dir(w.key)), opts...)
-	w.watch.Events, w.blocker, w.broken = rest, blocker, nil
-	if !first.Created || w.queue != nil && first.Header.Revision > w.queue.rev {
-		w.queue = nil // a claim may have left before the watch began
+	hung := time.AfterFunc(w.patience(), stop)
+	watches, gap := make([]clientv3.WatchChan, len(names)), false
+	for i, name := range names {
+		var first clientv3.WatchResponse
+		first, watches[i] = w.openWatch(watching, name, opts...)
+		gap = gap || !first.Created || first.Header.Revision > w.queue.rev
+	}
+	hung.Stop()
+	w.watch.Events, w.blockers, w.stop, w.broken = merge(watching, watches), blockers, stop, nil
+	if gap { // a claim may have left before the watch began
+		w.recheck(ctx)
 	}
 }
 
 func (w *waiter) pause(ctx context.Context, p backendkit.Place) error {
-	if w.watch.Events == nil || p.Blocker != w.blocker {
-		w.startWatch(ctx, p.Blocker)
+	if w.queue == nil {
+		return nil // only a read can tell what to watch
+	}
+	if blockers := w.toWatch(p); w.watch.Events == nil || !slices.Equal(blockers, w.blockers) {
+		w.startWatch(ctx, blockers)
 		return nil
 	}
 	if w.broken != nil {
@@ -66,8 +86,9 @@ func (w *waiter) pause(ctx context.Context, p backendkit.Place) error {
 	resp, poll, err := w.watch.Wait(ctx, w.patience())
 	w.broken = cmp.Or(err, classify(resp.Err()))
 	switch {
-	case poll && w.blocker != "" && w.stillThere(ctx, w.queue, w.name, w.blocker):
-	case !poll && w.blocker == "" && w.broken == nil:
+	case poll:
+		w.recheck(ctx)
+	case len(w.blockers) == 0 && w.broken == nil:
 		w.queue = w.queue.without(resp.Events) // these events tell all that a read would
 	default:
 		w.queue = nil
@@ -75,15 +96,27 @@ func (w *waiter) pause(ctx context.Context, p backendkit.Place) error {
 	return ctx.Err()
 }
 
+// recheck has the queue read again, unless the claim and its blockers are still there.
+func (w *waiter) recheck(ctx context.Context) {
+	if len(w.blockers) == 0 || !w.stillThere(ctx, w.queue, append(slices.Clip(w.blockers), w.name)...) {
+		w.queue = nil
+	}
+}
+
 // reread finds the claim itself in the same view of the queue that grants it, so
 // an expired claim is never granted.
 func (w *waiter) reread(ctx context.Context) (p backendkit.Place, err error) {
-	if w.queue == nil {
-		if w.queue, err = w.read(ctx, w.key); err != nil {
+	known := false
+	if w.queue != nil {
+		p, known = w.locate(w.queue, w.name)
+	}
+	if !known {
+		if w.queue, err = w.readUpTo(ctx, w.key, w.seq); err != nil {
 			return p, err
 		}
+		p, _ = w.locate(w.queue, w.name)
 	}
-	if p = w.locate(w.queue, w.name); p.Seq == 0 {
+	if w.seq = p.Seq; p.Seq == 0 {
 		return p, backend.ErrGone
 	}
 	return p, nil
@@ -102,13 +135,6 @@ func (s *session) stillThere(ctx context.Context, q *queue, names ...string) boo
 		return s.client.Txn(ctx).If(same...).Commit()
 	})
 	return err == nil && resp.Succeeded
-}
-
-// without returns q without the claims that were deleted after q was read.
-func (q *queue) without(deletions []*clientv3.Event) *queue {
-	return newQueue(slices.DeleteFunc(slices.Clone(q.kvs), func(kv *mvccpb.KeyValue) bool {
-		return slices.ContainsFunc(deletions, func(e *clientv3.Event) bool { return e.Kv.ModRevision > q.rev && bytes.Equal(e.Kv.Key, kv.Key) })
-	}), q.rev)
 }
 
 func (s *session) Watch(ctx context.Context, key string, changed func()) error {

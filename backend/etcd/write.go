@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -20,86 +19,95 @@ const maxBatch = 60
 type write struct {
 	backend.Claim
 	remove bool
-	slot   uint64
+	label  label
 }
 
 // written is the outcome of a write.
 type written struct {
 	backendkit.Place        // of a claim that was enqueued
-	queue            *queue // the queue that it joined
+	queue            *queue // what was read of the queue that it joined; may be nil
 	removed          bool   // the claim was there to remove
 }
 
 // clash reports whether two writes must not share a transaction. etcd refuses
 // two writes to one etcd key, and two claims must not get the same sequence
 // number.
-func clash(a, b write) bool { return tie(a.slot) == tie(b.slot) && a.Key == b.Key }
+func clash(a, b write) bool { return tie(a.label.number) == tie(b.label.number) && a.Key == b.Key }
 
-// commit makes the writes in one transaction, which then reads each queue that
+// commit makes the writes in one transaction, which then surveys each queue that
 // was joined.
 func (s *session) commit(ctx context.Context, writes []write) ([]backendkit.Result[written], error) {
 	ctx = clientv3.WithRequireLeader(ctx)
 	ours := func(name string) clientv3.Cmp { return clientv3.Compare(clientv3.LeaseValue(name), "=", s.lease) }
 	if w := writes[0]; len(writes) == 1 && w.remove { // the server does less if nothing is nested
-		name := s.nameOf(w.Key, w.slot)
+		name := s.nameOf(w.Key, w.label)
 		resp, err := s.client.Txn(ctx).If(ours(name)).Then(clientv3.OpDelete(name)).Commit()
 		return []backendkit.Result[written]{{Value: written{removed: err == nil && resp.Succeeded}}}, classify(err)
 	}
 	ops := make([]clientv3.Op, len(writes), 2*len(writes))
-	names := make([]string, len(writes))
-	reads := make(map[string]int) // by key, the index in ops
+	var surveys []*survey
+	byKey := make(map[string]*survey)
 	for i, w := range writes {
-		names[i] = s.nameOf(w.Key, w.slot)
+		name := s.nameOf(w.Key, w.label)
 		if w.remove {
-			ops[i] = clientv3.OpTxn([]clientv3.Cmp{ours(names[i])}, []clientv3.Op{clientv3.OpDelete(names[i])}, nil)
+			ops[i] = clientv3.OpTxn([]clientv3.Cmp{ours(name)}, []clientv3.Op{clientv3.OpDelete(name)}, nil)
 			continue
 		}
-		// A second put of one name keeps its place, so this is idempotent.
-		ops[i] = clientv3.OpPut(names[i], backendkit.EncodeNode(w.Claim, s.cfg.Owner), clientv3.WithLease(s.lease))
-		dir := names[i][:strings.LastIndexByte(names[i], '/')+1]
-		if w.Try && w.Limit == 1 {
-			empty := clientv3.Compare(clientv3.CreateRevision(dir), "=", 0).WithPrefix()
-			ops[i] = clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{ops[i]}, nil)
-		} else if w.Candidate || w.Member { // a second put could undo a SetValue
-			absent := clientv3.Compare(clientv3.CreateRevision(names[i]), "=", 0)
-			ops[i] = clientv3.OpTxn([]clientv3.Cmp{absent}, []clientv3.Op{ops[i]}, nil)
+		ops[i] = s.put(w, name)
+		if byKey[w.Key] == nil {
+			byKey[w.Key] = &survey{session: s, key: w.Key}
+			surveys = append(surveys, byKey[w.Key])
 		}
-		if _, ok := reads[w.Key]; !ok {
-			reads[w.Key] = len(ops)
-			ops = append(ops, clientv3.OpGet(dir, withPrefix...))
-		}
+		byKey[w.Key].add(joiner{write: w, name: name, index: i})
+	}
+	for _, v := range surveys {
+		ops = append(ops, v.request())
 	}
 	resp, err := s.client.Txn(ctx).Then(ops...).Commit()
 	if err != nil {
 		return nil, classify(err)
 	}
 
-	queues := make(map[string]*queue, len(reads))
-	for key, i := range reads {
-		queues[key] = newQueue(resp.Responses[i].GetResponseRange().Kvs, resp.Header.Revision)
-	}
 	results := make([]backendkit.Result[written], len(writes))
 	for i, w := range writes {
-		if w.remove {
-			results[i].Value.removed = resp.Responses[i].GetResponseTxn().Succeeded
-		} else {
-			results[i].Value = written{Place: s.locate(queues[w.Key], names[i]), queue: queues[w.Key]}
-		}
+		results[i].Value.removed = w.remove && resp.Responses[i].GetResponseTxn().Succeeded
+	}
+	for i, v := range surveys {
+		v.report(ctx, resp, resp.Responses[len(writes)+i], results)
 	}
 	return results, nil
 }
 
+// put returns the operation that adds a claim. A second put of one name keeps its
+// place, so this is idempotent.
+func (s *session) put(w write, name string) clientv3.Op {
+	value := backendkit.EncodeNode(w.Claim, s.cfg.Owner)
+	if w.label.class != "" {
+		return clientv3.OpPut(name, value, clientv3.WithLease(s.lease), clientv3.WithPrevKV())
+	}
+	put := clientv3.OpPut(name, value, clientv3.WithLease(s.lease))
+	switch {
+	case w.Try && w.Limit == 1:
+		empty := clientv3.Compare(clientv3.CreateRevision(s.dir(w.Key)), "=", 0).WithPrefix()
+		return clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{put}, nil)
+	case w.Candidate || w.Member: // a second put could undo a SetValue
+		absent := clientv3.Compare(clientv3.CreateRevision(name), "=", 0)
+		return clientv3.OpTxn([]clientv3.Cmp{absent}, []clientv3.Op{put}, nil)
+	}
+	return put
+}
+
 func (s *session) write(ctx context.Context, w write) (written, error) {
-	slot := s.slots.begin(w.Ref, !w.remove)
+	slot := s.slots.begin(w.Claim, !w.remove)
 	if slot == nil {
 		return written{}, nil
 	}
-	w.slot = slot.number
+	w.label = slot.label
 	result, err := s.writes.Do(ctx, w)
 	if backend.IsPermanent(err) { // another write in the batch may be why
 		var alone []backendkit.Result[written]
 		if alone, err = s.commit(ctx, []write{w}); err == nil {
-			result = alone[0].Value
+			result, err = alone[0].Value, alone[0].Err
 		}
 	}
 	// The write that fills etcd takes effect, though it is reported as refused.

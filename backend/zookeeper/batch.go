@@ -57,14 +57,14 @@ func (s *session) commit(_ context.Context, changes []change) ([]backendkit.Resu
 // listOnce reads each queue once, however many callers ask for it. They share
 // the result and must not change it. Every caller asked before the read began,
 // so the result includes the caller's earlier writes.
-func (s *session) listOnce(_ context.Context, paths []string) ([]backendkit.Result[[]child], error) {
+func (s *session) listOnce(_ context.Context, paths []string) ([]backendkit.Result[listing], error) {
 	distinct := slices.Compact(slices.Sorted(slices.Values(paths)))
-	read := make([]backendkit.Result[[]child], len(distinct))
+	read := make([]backendkit.Result[listing], len(distinct))
 	err := each(s.life, len(distinct), func(i int) error {
 		read[i].Value, read[i].Err = s.children(distinct[i])
 		return nil
 	})
-	listings := make([]backendkit.Result[[]child], len(paths))
+	listings := make([]backendkit.Result[listing], len(paths))
 	for i, path := range paths {
 		j, _ := slices.BinarySearch(distinct, path)
 		listings[i] = read[j]

@@ -91,6 +91,9 @@ func hasCode(err error, code int) bool {
 // round trips, and stops at the first error or when ctx ends.
 func each(ctx context.Context, n int, f func(i int) error) error {
 	const width = 32
+	if n == 1 {
+		return cmp.Or(ctx.Err(), f(0))
+	}
 	var next atomic.Int64
 	var running sync.WaitGroup
 	errs := make([]error, min(n, width))

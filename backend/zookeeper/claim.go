@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 
 	"github.com/go-zookeeper/zk"
 
@@ -26,25 +25,36 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 
 func (s *session) enqueue(c backend.Claim) (p backendkit.Place, err error) {
 	n, err := s.find(c.ID)
-	alone := false
+	var parent *zk.Stat
 	if errors.Is(err, backend.ErrGone) {
-		n, alone, err = s.create(c)
+		n, parent, err = s.create(c)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return p, err
-	case parseChild(path.Base(n.path)).order == overflowed:
+	}
+	own := parseChild(path.Base(n.path))
+	switch {
+	case own.order == overflowed:
 		if err := s.restartCounter(n); err != nil {
 			return p, err
 		}
 		return s.enqueue(c)
-	case alone:
+	case parent != nil && parent.NumChildren == 1:
+		s.tallies.restart(c.Key, parent, own, loadOf(own))
 		return backendkit.Place{Seq: n.Seq, Granted: true}, nil
 	}
-	if p, err = s.locate(n); err != nil || p.Granted {
+	if fits := s.tallies.extend(c.Key, parent, own); fits {
+		return backendkit.Place{Seq: n.Seq, Granted: true}, nil
+	}
+	p, queue, err := s.locate(n)
+	if err != nil {
 		return p, err
 	}
-	n.blocker = p.Blocker
+	if p.Granted {
+		s.tallies.restart(c.Key, parent, own, queue.load)
+		return p, nil
+	}
+	n.blockers = p.Blockers
 	s.nodes.put(n)
 	return backendkit.FinishEnqueue(c, p, func() error { return s.delete(n) })
 }
@@ -68,72 +78,19 @@ func (s *session) restartCounter(n node) error {
 
 // locate lists n's queue. A server that lags may show claims that have left. But
 // if it shows n, it has seen every earlier claim, so a grant is never early.
-func (s *session) locate(n node) (backendkit.Place, error) {
+func (s *session) locate(n node) (backendkit.Place, listing, error) {
 	dir, name := path.Split(n.path)
 	queue, err := s.listings.Do(s.life, dir[:len(dir)-1])
 	if err != nil {
-		return backendkit.Place{}, err
+		return backendkit.Place{}, queue, err
 	}
-	i := slices.IndexFunc(queue, func(c child) bool { return c.name == name })
-	if i < 0 {
+	p, found := queue.locate(dir, name)
+	if !found {
 		s.forget(n)
-		return backendkit.Place{}, backend.ErrGone
+		return p, queue, backend.ErrGone
 	}
-	entries := make([]backend.Entry, i+1)
-	for j := range entries {
-		entries[j] = backend.Entry{Weight: queue[j].weight, Limit: queue[j].limit}
-	}
-	entries[i].Seq = n.Seq
-	return backendkit.Locate(entries, i, func(j int) string { return dir + queue[j].name }), nil
-}
-
-// A waiter is one call of Wait.
-type waiter struct {
-	*session
-	node    node
-	blocker string       // at the time that pending was set
-	pending func() error // waits for a watch on the queue that the last pause set
-}
-
-func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
-	n, _ := s.nodes.get(c.ID)
-	if n.path == "" {
-		return 0, backend.ErrGone
-	}
-	w := waiter{session: s, node: n}
-	return backendkit.Wait(ctx, backendkit.Place{Blocker: n.blocker}, w.pause, w.reread)
-}
-
-func (w *waiter) pause(ctx context.Context, p backendkit.Place) (err error) {
-	wait := w.pending
-	if w.pending = nil; wait != nil && p.Blocker == w.blocker {
-		return wait()
-	}
-	if p.Blocker != "" {
-		if wait, err = w.watch(ctx, subject{path: p.Blocker}); err == nil {
-			return wait()
-		}
-	}
-	// Watch the whole queue if there is no single blocker, or if it is a foreign
-	// node that we may not read. The queue may have changed before the watch was
-	// set, so read it before waiting.
-	if p.Blocker == "" || errors.Is(err, zk.ErrNoAuth) {
-		if wait, err = w.watch(ctx, subject{path: path.Dir(w.node.path), children: true}); err == nil {
-			w.pending, w.blocker = wait, p.Blocker
-		}
-	}
-	return except(zk.ErrNoNode, except(zk.ErrConnectionClosed, err))
-}
-
-// reread retries if the connection breaks, since the session survives that.
-func (w *waiter) reread(ctx context.Context) (backendkit.Place, error) {
-	s, n := w.session, w.node
-	for {
-		p, err := call(ctx, s.link, func() (backendkit.Place, error) { return s.locate(n) })
-		if !errors.Is(err, zk.ErrConnectionClosed) {
-			return p, err
-		}
-	}
+	p.Seq = n.Seq
+	return p, queue, nil
 }
 
 func (s *session) Remove(ctx context.Context, r backend.Ref) error {

@@ -84,10 +84,15 @@ func inOrder(names []string) []child {
 	for i, name := range names {
 		queue[i] = parseChild(name)
 	}
-	slices.SortFunc(queue, func(a, b child) int {
-		return cmp.Or(cmp.Compare(a.order, b.order), strings.Compare(a.name, b.name))
-	})
+	slices.SortFunc(queue, compareChildren)
 	return queue
+}
+
+func compareChildren(a, b child) int {
+	if a.order != b.order {
+		return cmp.Compare(a.order, b.order)
+	}
+	return strings.Compare(a.name, b.name)
 }
 
 // checkPath applies the server's rules, which are stricter than the client's.

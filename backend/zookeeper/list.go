@@ -14,9 +14,9 @@ import (
 )
 
 // children returns the queue at path, which is empty if there is no such node.
-func (s *session) children(path string) ([]child, error) {
+func (s *session) children(path string) (listing, error) {
 	names, _, err := s.conn.Children(path)
-	return inOrder(names), except(zk.ErrNoNode, err)
+	return newListing(names), except(zk.ErrNoNode, err)
 }
 
 // latestChildren lists path as of the call or later. A follower may be behind, so

@@ -19,9 +19,9 @@ import (
 // records cover every node that the session may have.
 type node struct {
 	backend.Ref
-	path    string // empty while it is in doubt whether the node exists
-	size    int    // see pathBytes
-	blocker string // as Enqueue found it, which saves the first Wait a listing
+	path     string   // empty while it is in doubt whether the node exists
+	size     int      // see pathBytes
+	blockers []string // as Enqueue found them, which saves the first Wait a listing
 }
 
 // forget records that n is gone, or was never made.
@@ -96,14 +96,14 @@ func (s *session) adopt(n node, path string) (node, error) {
 	return n, nil
 }
 
-// create makes c's node, and its queue's if need be. alone reports that it is
-// known to be the only one in the queue.
-func (s *session) create(c backend.Claim) (n node, alone bool, err error) {
+// create makes c's node, and its queue's if need be. parent is the state of the
+// queue's node just afterwards, or nil if the key is pinned.
+func (s *session) create(c backend.Claim) (n node, parent *zk.Stat, err error) {
 	queue, pinned := s.queuePath(c.Key)
 	asked := queue + "/" + s.nodeName(c)
 	n = node{Ref: backend.Ref{Key: c.Key, ID: c.ID}, size: pathBytes(asked)}
 	if err := s.nodes.admit(n); err != nil {
-		return n, false, err
+		return n, nil, err
 	}
 	ops := []any{&zk.CreateRequest{
 		Path: asked, Data: []byte(backendkit.EncodeNode(c, s.owner)),
@@ -133,14 +133,14 @@ func (s *session) create(c backend.Claim) (n node, alone bool, err error) {
 		if backend.IsPermanent(s.classify(err)) {
 			s.forget(n) // refused, so there is no doubt
 		}
-		return n, false, fmt.Errorf("%s: %w", queue, err)
+		return n, nil, fmt.Errorf("%s: %w", queue, err)
 	case pinned:
 		n, err = s.adopt(n, results[0].String)
-		return n, false, err
+		return n, nil, err
 	}
 	n.path, n.Seq = results[0].String, results[1].Stat.Mzxid
 	s.nodes.put(n)
-	return n, results[1].Stat.NumChildren == 1, nil
+	return n, results[1].Stat, nil
 }
 
 // makeQueue creates a queue's node. That takes a request of its own, because in

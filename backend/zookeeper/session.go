@@ -25,12 +25,13 @@ type session struct {
 	ttl   time.Duration // asked for
 
 	changes  backendkit.Batcher[change, []zk.MultiResponse]
-	listings backendkit.Batcher[string, []child]
+	listings backendkit.Batcher[string, listing]
 
 	nodes    ledger
 	busy     backendkit.Table[uint64, chan struct{}] // by claim ID: closed when the work on its node ends
 	expiries backendkit.Table[string, int64]         // by path: when each cell that the session wrote expires
 	vacated  backendkit.Table[string, time.Time]     // by key: when a claim of the session last left its queue
+	tallies  tallies
 	sweeper  sweeper
 }
 
@@ -46,7 +47,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 	}
 	s := &session{link: l, root: root, acl: b.config.ownACL(), owner: cfg.Owner, ttl: cfg.TTL}
 	s.changes = backendkit.Batcher[change, []zk.MultiResponse]{Width: 2, Overdue: batchDelay, Size: maxChanges, Clash: clash, Run: s.commit, Life: l.life}
-	s.listings = backendkit.Batcher[string, []child]{Width: 2, Overdue: batchDelay, Size: 256, Run: s.listOnce, Life: l.life}
+	s.listings = backendkit.Batcher[string, listing]{Width: 2, Overdue: batchDelay, Size: 256, Run: s.listOnce, Life: l.life}
 	if err := s.do(ctx, s.enter); err != nil {
 		s.Close()
 		return nil, err

@@ -45,6 +45,7 @@ func (s *session) sweepQueues(ctx context.Context, age time.Duration) {
 	s.vacated.Visit(func(key string, left time.Time) bool {
 		keep := left.After(before)
 		if !keep {
+			s.tallies.drop(key)
 			if queue, pinned := s.queuePath(key); !pinned {
 				idle = append(idle, queue)
 			}

@@ -1,8 +1,10 @@
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -38,47 +40,59 @@ func (l *link) fireWatches(e zk.Event) {
 	}
 }
 
-// watch sets a watch on what, or joins one that is set. It fails with
-// zk.ErrNoNode if the node is missing. wait blocks until what may have changed,
+// watch sets a watch on each subject, or joins one that is set. It fails with
+// zk.ErrNoNode if a node is missing. wait blocks until any subject may have changed,
 // which includes a broken connection. The library sets its watches again after
 // it reconnects, but can miss a change made in between.
-func (l *link) watch(ctx context.Context, what subject) (wait func() error, err error) {
+func (l *link) watch(ctx context.Context, subjects ...subject) (wait func() error, err error) {
 	_, down := l.connection()
-	w, err := call(ctx, l, func() (*watch, error) {
-		isNew := false
-		w := l.watches.Update(what, func(w *watch, ok bool) (*watch, bool) {
-			if isNew = !ok; isNew {
-				w = &watch{set: make(chan struct{}), fired: make(chan struct{})}
-			}
-			return w, true
+	fired, err := call(ctx, l, func() ([]<-chan struct{}, error) {
+		fired := make([]<-chan struct{}, len(subjects))
+		return fired, each(l.life, len(subjects), func(i int) (err error) {
+			fired[i], err = l.setWatch(subjects[i])
+			return err
 		})
-		if !isNew {
-			<-w.set
-			return w, w.err
-		}
-		defer close(w.set)
-		l.watched.Store(true)
-		if what.children {
-			_, _, _, w.err = l.conn.ChildrenW(what.path)
-		} else {
-			// Not ExistsW, whose watch on a deleted node would never be freed.
-			_, _, _, w.err = l.conn.GetW(what.path)
-		}
-		if w.err != nil {
-			l.fire(what)
-		}
-		return w, w.err
 	})
 	return func() error {
-		select {
-		case <-w.fired:
-		case <-down:
-		case <-ctx.Done():
-		case <-l.life.Done():
-			return context.Cause(l.life)
-		}
-		return ctx.Err()
+		awaitAny(append(fired, down, ctx.Done(), l.life.Done()))
+		return cmp.Or(context.Cause(l.life), ctx.Err())
 	}, err
+}
+
+// setWatch blocks until the server has a watch on what.
+func (l *link) setWatch(what subject) (fired <-chan struct{}, _ error) {
+	isNew := false
+	w := l.watches.Update(what, func(w *watch, ok bool) (*watch, bool) {
+		if isNew = !ok; isNew {
+			w = &watch{set: make(chan struct{}), fired: make(chan struct{})}
+		}
+		return w, true
+	})
+	if !isNew {
+		<-w.set
+		return w.fired, w.err
+	}
+	defer close(w.set)
+	l.watched.Store(true)
+	if what.children {
+		_, _, _, w.err = l.conn.ChildrenW(what.path)
+	} else {
+		// Not ExistsW, whose watch on a deleted node would never be freed.
+		_, _, _, w.err = l.conn.GetW(what.path)
+	}
+	if w.err != nil {
+		l.fire(what)
+	}
+	return w.fired, w.err
+}
+
+// awaitAny blocks until one of the events has happened.
+func awaitAny(events []<-chan struct{}) {
+	cases := make([]reflect.SelectCase, len(events))
+	for i, event := range events {
+		cases[i] = reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(event)}
+	}
+	reflect.Select(cases)
 }
 
 // vacancyPoll is how often Watch looks for a queue that has no node. A watch on

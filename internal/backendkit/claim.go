@@ -14,10 +14,6 @@ type Place struct {
 	Seq     int64 // 0 if the claim is not in the queue
 	Granted bool
 
-	// Blocker is the store's name for a claim that must leave before this one
-	// can be granted. If it is empty, any claim ahead may be the one.
-	Blocker string
-
 	// Blockers are the store's names for some claims ahead, in order. This claim
 	// cannot be granted until one of them leaves, so a waiter need only watch those.
 	// If there are none, any claim ahead may be the one.
@@ -35,9 +31,6 @@ const MaxBlockers = 16
 func Locate(queue []backend.Entry, i int, name func(int) string) Place {
 	p := Place{Seq: queue[i].Seq, Granted: backend.Granted(queue[:i+1]) > i}
 	if !p.Granted {
-		if j := backend.Blocker(queue, i); j >= 0 {
-			p.Blocker = name(j)
-		}
 		if from, to := blockers(queue, i); to-from <= MaxBlockers {
 			for j := from; j < to; j++ {
 				p.Blockers = append(p.Blockers, name(j))

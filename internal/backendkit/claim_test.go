@@ -24,7 +24,7 @@ func TestLocateNamesTheNearestClaimThatMustLeave(t *testing.T) {
 	}{
 		"alone":                  {[]backend.Entry{writer}, backendkit.Place{Seq: 7, Granted: true}},
 		"among readers":          {[]backend.Entry{reader, reader}, backendkit.Place{Seq: 7, Granted: true}},
-		"reader behind a writer": {[]backend.Entry{writer, writer, reader, reader}, backendkit.Place{Seq: 7, Blocker: "1", Blockers: []string{"1"}}},
+		"reader behind a writer": {[]backend.Entry{writer, writer, reader, reader}, backendkit.Place{Seq: 7, Blockers: []string{"1"}}},
 		"either may leave":       {[]backend.Entry{half, half, half, half}, backendkit.Place{Seq: 7, Blockers: []string{"1", "2"}}},
 	} {
 		last := len(c.queue) - 1
