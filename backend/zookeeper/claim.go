@@ -33,30 +33,42 @@ func (s *session) enqueue(c backend.Claim) (p backendkit.Place, err error) {
 		return p, err
 	}
 	own := parseChild(path.Base(n.path))
-	switch {
-	case own.order == overflowed:
+	if own.order == overflowed {
 		if err := s.restartCounter(n); err != nil {
 			return p, err
 		}
 		return s.enqueue(c)
-	case parent != nil && parent.NumChildren == 1:
-		s.tallies.restart(c.Key, parent, own, loadOf(own))
-		return backendkit.Place{Seq: n.Seq, Granted: true}, nil
 	}
-	if fits := s.tallies.extend(c.Key, parent, own); fits {
-		return backendkit.Place{Seq: n.Seq, Granted: true}, nil
-	}
-	p, queue, err := s.locate(n)
-	if err != nil {
+	if p, err = s.place(n, own, parent); err != nil || p.Granted {
 		return p, err
-	}
-	if p.Granted {
-		s.tallies.restart(c.Key, parent, own, queue.load)
-		return p, nil
 	}
 	n.blockers = p.Blockers
 	s.nodes.put(n)
 	return backendkit.FinishEnqueue(c, p, func() error { return s.delete(n) })
+}
+
+// place finds the place of a claim that has joined, without a listing if it can.
+// parent is the state of the queue's node just after that, or nil if it is unknown.
+func (s *session) place(n node, own child, parent *zk.Stat) (backendkit.Place, error) {
+	granted := backendkit.Place{Seq: n.Seq, Granted: true}
+	tallied := parent != nil && own.weight < own.limit
+	if parent != nil && parent.NumChildren == 1 {
+		if tallied {
+			s.tallies.restart(n.Key, parent, own, load{own.weight, own.limit})
+		}
+		return granted, nil
+	}
+	if tallied {
+		defer s.tallies.withdraw(n.Key, parent, own)
+		if fits := s.tallies.add(n.Key, parent, own); fits {
+			return granted, nil
+		}
+	}
+	p, queue, err := s.locate(n)
+	if tallied && p.Granted {
+		s.tallies.restart(n.Key, parent, own, queue.load)
+	}
+	return p, err
 }
 
 // restartCounter deletes a node that was created after its parent's counter

@@ -46,6 +46,7 @@ func (b *Backend) Open(ctx context.Context, cfg backend.Config) (backend.Session
 		return nil, err
 	}
 	s := &session{link: l, root: root, acl: b.config.ownACL(), owner: cfg.Owner, ttl: cfg.TTL}
+	s.tallies = tallies{byKey: make(map[string]tally), arrivals: make(map[position]arrival)}
 	s.changes = backendkit.Batcher[change, []zk.MultiResponse]{Width: 2, Overdue: batchDelay, Size: maxChanges, Clash: clash, Run: s.commit, Life: l.life}
 	s.listings = backendkit.Batcher[string, listing]{Width: 2, Overdue: batchDelay, Size: 256, Run: s.listOnce, Life: l.life}
 	if err := s.do(ctx, s.enter); err != nil {

@@ -4,6 +4,8 @@ import (
 	"io"
 	"log"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +30,27 @@ func TestSemaphoresReadLittle(t *testing.T) {
 			t.Errorf("39 permits took %d requests", got)
 		}
 		c.join(1, 40, false)
+	})
+	t.Run("concurrent claims get exactly the permits there are", func(t *testing.T) {
+		const limit, workers, each = 300, 16, 20
+		c := newClaimant(t, server.URL, "concurrent")
+		var granted, ids atomic.Int64
+		var running sync.WaitGroup
+		for range workers {
+			running.Go(func() {
+				for range each {
+					_, ok, err := c.Enqueue(t.Context(), backend.Claim{Ref: backend.Ref{Key: "k", ID: uint64(ids.Add(1))}, Weight: 1, Limit: limit})
+					if err != nil {
+						t.Error(err)
+					} else if ok {
+						granted.Add(1)
+					}
+				}
+			})
+		}
+		if running.Wait(); granted.Load() != limit {
+			t.Errorf("%d of %d permits were granted", granted.Load(), limit)
+		}
 	})
 	t.Run("a tally minds another client's claim", func(t *testing.T) {
 		a, b := newClaimant(t, server.URL, "other"), newClaimant(t, server.URL, "other")
