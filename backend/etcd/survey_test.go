@@ -18,6 +18,12 @@ func TestPartOfAQueueGivesTheSameAnswerAsAllOfIt(t *testing.T) {
 		b.join(10, 25, true)
 		a.join(10, 25, false)
 	})
+	t.Run("a count adds up with the other claims", func(t *testing.T) {
+		c := newClaimant(t, server.URL, "sum")
+		c.join(10, 25, true)
+		c.join(6, 25, true)
+		c.join(10, 25, false)
+	})
 	// These names sort before and after the class 2of50.
 	for name, other := range map[string][2]int64{"heavier": {49, 50}, "stricter": {19, 20}, "exclusive": {1, 1}} {
 		t.Run("a count minds a claim that is "+name, func(t *testing.T) {
