@@ -186,10 +186,11 @@ func TestCombinedRenewalWaitsForTheReplica(t *testing.T) {
 type shardingProxy struct {
 	redisstore.Client
 	shards []redisstore.Client
+	inUse  *atomic.Int32 // how many of the shards get keys
 }
 
 func (p shardingProxy) shard(key string) int {
-	return int(crc32.ChecksumIEEE([]byte(key))) % len(p.shards)
+	return int(crc32.ChecksumIEEE([]byte(key))) % int(p.inUse.Load())
 }
 
 func (p shardingProxy) Do(ctx context.Context, cmd redisstore.Command) (redisstore.Reply, error) {
@@ -216,27 +217,60 @@ func (p shardingProxy) DoAll(ctx context.Context, cmds []redisstore.Command) []r
 }
 
 func TestQueuesStayOnTheirServersBehindAProxy(t *testing.T) {
-	servers := []*testredis.Server{testredis.Start(t), testredis.Start(t)}
-	var proxy shardingProxy
-	for _, server := range servers {
-		proxy.Client = rueidisconn.New(newAdmin(t, server.Addr).client)
-		proxy.shards = append(proxy.shards, proxy.Client)
+	for name, grows := range map[string]bool{"with two servers": false, "that gains a server": true} {
+		t.Run(name, func(t *testing.T) {
+			servers := []*testredis.Server{testredis.Start(t), testredis.Start(t)}
+			proxy := shardingProxy{inUse: new(atomic.Int32)}
+			for _, server := range servers {
+				proxy.Client = rueidisconn.New(newAdmin(t, server.Addr).client)
+				proxy.shards = append(proxy.shards, proxy.Client)
+			}
+			const ttl = 3 * time.Second
+			proxy.inUse.Store(1)
+			store := redisstore.NewStore(redisstore.New(proxy))
+			s, err := store.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: ttl})
+			storetest.Check(t, err)
+			defer s.Close()
+			if grows {
+				probed(t, s)
+				proxy.inUse.Store(2)
+				time.Sleep(ttl) // what the session has found out counts for this long
+			} else {
+				proxy.inUse.Store(2)
+				probed(t, s)
+			}
+
+			claims := mutexClaims(60)
+			storetest.Check(t, errors.Join(enqueueAll(t, s, claims)...))
+			if r := renewAll(t, s, claims); len(r.Live) != len(claims) {
+				t.Errorf("%d claims are live", len(r.Live))
+			}
+			for i, server := range servers {
+				for _, key := range server.Command("KEYS", "dsync:q:*") {
+					if proxy.shard(key) != i {
+						t.Fatalf("%s is on the wrong server, where other clients do not see its holder", key)
+					}
+				}
+			}
+		})
 	}
-	store := redisstore.NewStore(redisstore.New(proxy))
-	s, err := store.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: time.Minute})
+}
+
+func TestSessionGoesOnSharingScriptsAfterATTL(t *testing.T) {
+	t.Parallel()
+	const ttl = 2 * time.Second
+	server := testredis.Start(t)
+	a := newAdmin(t, server.Addr)
+	store := redisstore.NewStore(redisstore.New(rueidisconn.New(a.client)))
+	s, err := store.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: ttl})
 	storetest.Check(t, err)
 	defer s.Close()
-	claims := mutexClaims(60)
-	storetest.Check(t, errors.Join(enqueueAll(t, probed(t, s), claims)...))
-	for i, server := range servers {
-		for _, key := range server.Command("KEYS", "dsync:q:*") {
-			if proxy.shard(key) != i {
-				t.Fatalf("%s is on the wrong server, where other clients do not see its holder", key)
-			}
-		}
-	}
-	if r := renewAll(t, s, claims); len(r.Live) != len(claims) {
-		t.Errorf("%d claims are live", len(r.Live))
+	probed(t, s)
+	time.Sleep(ttl)
+	before := a.scripts()
+	renewAll(t, s, mutexClaims(1000))
+	if got := a.scripts() - before; got != 5 {
+		t.Errorf("a probe and a renewal of 1,000 claims took %d scripts", got)
 	}
 }
 

@@ -12,9 +12,10 @@
 // sentinel_username and sentinel_password; and replicas, for [WithReplicas].
 //
 // An uncontended acquire is one request, and so is its release. A release
-// grants the key to the next waiter and pushes the grant to it. The number of
-// connections does not depend on the number of keys. A decision on a rate is one
-// request, which calls that arrive together share.
+// grants the key to the next waiter and pushes the grant to it. Except on a
+// cluster, concurrent calls share requests, and one request renews many leases.
+// The number of connections does not depend on the number of keys. A decision on
+// a rate is one request, which calls that arrive together share.
 //
 // Redis can lose a holder in a failover, an eviction, or a restart without
 // persistence. The holder is told at its next renewal. Tokens keep rising even

@@ -45,7 +45,7 @@ func (s *session) apply(ctx context.Context, c change) (Reply, error) {
 	if !lone {
 		s.startProbe()
 	}
-	if lone || !s.conn.combines() {
+	if lone || !s.combines() {
 		return s.applyAlone(ctx, c)
 	}
 	if err := ctx.Err(); err != nil {

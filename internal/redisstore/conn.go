@@ -27,9 +27,7 @@ type Conn struct {
 	publish string      // the command that scripts publish with
 	Tasks   tasks.Group // goroutines that are in a call on client
 
-	sharded  atomic.Bool // its keys are on several servers, behind a proxy
-	whole    atomic.Bool // a probe has found its keys to be on one server
-	probed   atomic.Bool // a probe is under way, or has had its answer
+	sharded  atomic.Bool // it has refused keys of several slots, as a proxy for a cluster does
 	troubled atomic.Bool // the last EvalAll had no answer for some key
 }
 

@@ -31,7 +31,7 @@ func (s *session) Renew(ctx context.Context, claims []backend.Ref) (backend.Rene
 		s.awaitProbe(ctx)
 	}
 	renewal := backend.Renewal{TTL: s.cfg.TTL, Live: make([]backend.Ref, 0, len(claims))}
-	refused, err := s.renewBundles(ctx, pack(groups, s.conn.combines()), &renewal)
+	refused, err := s.renewBundles(ctx, pack(groups, s.combines()), &renewal)
 	if err == nil && len(refused) > 0 {
 		_, err = s.renewBundles(ctx, pack(refused, false), &renewal)
 	}

@@ -35,6 +35,7 @@ type session struct {
 	mutexText     string // the encoding of a mutex's claim
 	inbox         inbox
 	combiner      combiner
+	proof         proof
 }
 
 // Open implements [backend.Backend].

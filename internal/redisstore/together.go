@@ -2,8 +2,11 @@ package redisstore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"math"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
@@ -16,13 +19,25 @@ const (
 	probeTimeout = 5 * time.Second
 )
 
+// A proof is what a session's probes have found. It lasts for a TTL, because a proxy that
+// has one server can be given more. Its times are durations since start.
+type proof struct {
+	until atomic.Int64 // the keys count as being on one server before this time
+	next  atomic.Int64 // when another probe is due; never, while one runs or after one has said no
+}
+
+const never = math.MaxInt64
+
 // combines reports whether a script may have the keys of several queues.
-func (c *Conn) combines() bool { return c.whole.Load() && !c.sharded.Load() }
+func (s *session) combines() bool {
+	return int64(time.Since(start)) < s.proof.until.Load() && !s.conn.sharded.Load()
+}
 
 // startProbe starts a probe in the background, and returns a channel that is closed when
-// it ends. It returns nil if no new probe is needed.
+// it ends. It returns nil if no probe is due.
 func (s *session) startProbe() <-chan struct{} {
-	if s.conn.cluster || s.conn.probed.Load() || s.conn.probed.Swap(true) {
+	due := s.proof.next.Load()
+	if s.conn.cluster || int64(time.Since(start)) < due || !s.proof.next.CompareAndSwap(due, never) {
 		return nil
 	}
 	done := make(chan struct{})
@@ -35,10 +50,11 @@ func (s *session) startProbe() <-chan struct{} {
 	return done
 }
 
-// awaitProbe starts a probe if one is needed, and gives it a quarter of the time left in ctx.
+// awaitProbe starts a probe if one is due. Unless the last proof still holds, it gives
+// the probe a quarter of the time left in ctx.
 func (s *session) awaitProbe(ctx context.Context) {
 	done := s.startProbe()
-	if done == nil {
+	if done == nil || s.combines() {
 		return
 	}
 	var enough <-chan time.Time
@@ -57,9 +73,10 @@ func (s *session) awaitProbe(ctx context.Context) {
 // exist on two servers, each with its own holder. Such a proxy does send each key of a
 // DEL to its own server, so DEL misses some of the keys that a script has written.
 func (s *session) probe(ctx context.Context) {
+	began, id := time.Since(start), rand.Text()[:20] // new keys, so that DEL finds none of an earlier probe
 	names, keys := NewNames(s.cfg.Namespace, "p"), make([]string, probeKeys)
 	for i := range keys {
-		keys[i] = names.Of(strconv.Itoa(i) + "." + s.id)
+		keys[i] = names.Of(strconv.Itoa(i) + "." + id)
 	}
 	var deleted int64
 	_, err := s.conn.evalKeys(ctx, probeScript, keys, []string{s.ttl})
@@ -67,10 +84,13 @@ func (s *session) probe(ctx context.Context) {
 		deleted, err = integer(s.conn.Do(ctx, Command{Words: append([]string{"DEL"}, keys...), Key: keys[0]}))
 	}
 	switch {
-	case err == nil:
-		s.conn.whole.Store(deleted == probeKeys)
-	case !s.conn.refusedTogether(err) && !backend.IsPermanent(err):
-		s.conn.probed.Store(false) // a later call tries again
+	case err == nil && deleted == probeKeys:
+		s.proof.until.Store(int64(began + s.cfg.TTL))
+		s.proof.next.Store(int64(began + s.cfg.TTL/2))
+	case err == nil || s.conn.refusedTogether(err) || backend.IsPermanent(err):
+		s.proof.until.Store(0)
+	default:
+		s.proof.next.Store(0) // a later call tries again
 	}
 }
 
