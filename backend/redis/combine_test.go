@@ -104,6 +104,23 @@ func TestOneScriptGrantsAKeyOnce(t *testing.T) {
 	}
 }
 
+func TestEachKeyOfAScriptKeepsItsOwnSequence(t *testing.T) {
+	server := testredis.Start(t)
+	s, claims := probed(t, connect(t, server.URL)), mutexClaims(30)
+	ahead := time.Now().Add(time.Hour).UnixMicro() // as after the server's clock was set back
+	for i := 0; i < len(claims); i += 3 {
+		server.Command("HSET", "dsync:q:{"+claims[i].Key+"}", "h", fmt.Sprint("1 ", ahead))
+	}
+	storetest.Check(t, errors.Join(enqueueAll(t, s, claims)...))
+	for i, c := range claims {
+		queue, err := s.Queue(t.Context(), c.Key)
+		storetest.Check(t, err)
+		if len(queue) != 1 || queue[0].Seq != c.Seq || (c.Seq > ahead) != (i%3 == 0) {
+			t.Errorf("%s was given %d, and its queue is %+v", c.Key, c.Seq, queue)
+		}
+	}
+}
+
 func TestRenewalSharesShortScripts(t *testing.T) {
 	server := testredis.Start(t)
 	s, a := probed(t, connect(t, server.URL)), newAdmin(t, server.Addr)

@@ -10,6 +10,10 @@
 -- include clock.lua
 -- include each.lua
 
+-- The texts made for the last sole claim. Formatting numbers is slow, and the sole
+-- claims of one script nearly always have the same ones.
+local madeSeq, madeTTL, soleHeader, solePrefix, soleKeep
+
 -- enqueue puts a claim at the tail of a queue, unless it is there already.
 --
 -- It returns the claim's state, or 0 if it was refused. Sequence numbers follow the
@@ -26,9 +30,13 @@ local function enqueue(key, field, text, ttl, try)
   if before and before < 9e15 and string.sub(text, 35, 35) == '0' then
     local seq = math.max(before + 1, micros)
     seq = seq + seq % 2
-    local digits, expiry = string.format('%.0f', seq), string.format('%.0f', now + ttl)
-    redis.call('HSET', key, 'h', '1 ' .. digits, field, digits .. ' ' .. expiry .. ' 0 ' .. text)
-    redis.call('PEXPIREAT', key, seq - micros < 1000 and expiry or string.format('%.0f', math.floor(seq / 1000) + ttl))
+    if seq ~= madeSeq or ttl ~= madeTTL then
+      local digits, expiry = string.format('%.0f', seq), string.format('%.0f', now + ttl)
+      madeSeq, madeTTL, soleHeader, solePrefix = seq, ttl, '1 ' .. digits, digits .. ' ' .. expiry .. ' 0 '
+      soleKeep = seq - micros < 1000 and expiry or string.format('%.0f', math.floor(seq / 1000) + ttl)
+    end
+    redis.call('HSET', key, 'h', soleHeader, field, solePrefix .. text)
+    redis.call('PEXPIREAT', key, soleKeep)
     return seq
   end
 
