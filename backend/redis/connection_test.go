@@ -92,41 +92,40 @@ func TestOpenNamesTheWrongKindOfPort(t *testing.T) {
 	storetest.Refused(t, proxy.URL+"?protocol=2", "twemproxy")
 }
 
-// By default rueidis spreads requests over several connections, dials each when it
-// first picks it, and ignores a cancellation during the handshake.
+// rueidis dials again for the first request after a connection has broken, and ignores
+// a cancellation during the handshake. On a caller's client, dsync may not have seen it break.
 func TestCallOnTheCallersClientEndsDuringAHandshake(t *testing.T) {
 	t.Parallel()
 	server, silent := testredis.Start(t), faultproxy.New()
 	t.Cleanup(silent.Close)
-	var stalling atomic.Bool
+	silent.Drop()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var first atomic.Pointer[net.Conn]
 	s := sessionOn(t, rueidis.ClientOption{
-		InitAddress: []string{server.Addr}, PipelineMultiplex: 4, Dialer: net.Dialer{Timeout: 10 * time.Second},
+		InitAddress: []string{server.Addr}, ForceSingleClient: true, Dialer: net.Dialer{Timeout: 10 * time.Second},
 		DialCtxFn: func(ctx context.Context, addr string, d *net.Dialer, _ *tls.Config) (net.Conn, error) {
-			if stalling.Load() {
-				addr = silent.Route(addr)
+			if first.Load() != nil {
+				defer time.AfterFunc(20*time.Millisecond, cancel)
+				return d.DialContext(ctx, "tcp", silent.Route(addr))
 			}
-			return d.DialContext(ctx, "tcp", addr)
+			conn, err := d.DialContext(ctx, "tcp", addr)
+			first.Store(&conn)
+			return conn, err
 		},
 	}).(backend.Session)
 
-	// Load the script, so that a call is one request and needs only one good connection.
-	_, err := s.Queue(t.Context(), "k")
+	_, err := s.Queue(ctx, "k")
 	storetest.Check(t, err)
-	silent.Drop()
-	stalling.Store(true)
-	storetest.Eventually(t, "a call that follows an answer and has to dial", func() bool {
-		call := func() error {
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			defer time.AfterFunc(20*time.Millisecond, cancel).Stop()
-			began := time.Now()
-			_, err := s.Queue(ctx, "k")
-			if took := time.Since(began); took > 5*time.Second {
-				t.Fatalf("a cancelled call took %v", took)
-			}
-			return err
+	(*first.Load()).Close()
+	storetest.Eventually(t, "a call that has to dial", func() bool {
+		time.Sleep(time.Millisecond) // so that rueidis notices first
+		began := time.Now()
+		_, err := s.Queue(ctx, "k")
+		if took := time.Since(began); err == nil || took > 5*time.Second {
+			t.Fatalf("a call took %v, and gave %v", took, err)
 		}
-		return call() == nil && call() != nil
+		return ctx.Err() != nil
 	})
 	silent.Cut()
 }
