@@ -44,7 +44,7 @@ func (v *survey) add(j joiner) {
 	}
 	v.joiners, v.limit = append(v.joiners, j), max(v.limit, j.Limit)
 	// A refused try of a mutex adds no claim, and a tail cannot show that.
-	v.whole = v.whole || j.Limit > backendkit.MaxBlockers || j.Try && j.Limit == 1
+	v.whole = v.whole || j.Limit > backendkit.MaxBlockers || triesMutex(j.Claim)
 }
 
 // request returns the read, which must follow the puts.
@@ -64,28 +64,42 @@ func (v *survey) request() clientv3.Op {
 	return clientv3.OpGet(dir, clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByCreateRevision, clientv3.SortDescend), clientv3.WithLimit(tail))
 }
 
-// report sets the joiners' results. answer is the part of txn that answers the request.
-func (v *survey) report(ctx context.Context, txn *clientv3.TxnResponse, answer *pb.ResponseOp, results []backendkit.Result[written]) {
+// report sets the joiners' results, and reports whether it could. answer is the part of
+// txn that answers the request.
+func (v *survey) report(txn *clientv3.TxnResponse, answer *pb.ResponseOp, results []backendkit.Result[written]) bool {
 	rev := txn.Header.Revision
 	if v.class == "" {
 		q := newQueue(answer.GetResponseRange().Kvs, rev)
 		q.headless = answer.GetResponseRange().More
-		if known := v.place(q, results); known {
-			return
-		}
-	} else if v.allAreNew(txn) && v.allFit(answer.GetResponseTxn().Responses) {
-		for _, j := range v.joiners {
-			results[j.index].Value.Place = backendkit.Place{Seq: rev<<tieBits | tie(j.label.number), Granted: true}
-		}
-		return
+		return v.place(q, results)
 	}
-	q, err := v.read(ctx, v.key)
-	if err == nil {
-		v.place(q, results)
-		return
+	if !v.allAreNew(txn) || !v.allFit(answer.GetResponseTxn().Responses) {
+		return false
 	}
 	for _, j := range v.joiners {
-		results[j.index] = backendkit.Result[written]{Err: err}
+		results[j.index].Value.Place = backendkit.Place{Seq: rev<<tieBits | tie(j.label.number), Granted: true}
+	}
+	return true
+}
+
+// finishSurveys sets the joiners' results from their whole queues. It reads them all in
+// one request, because every write of the batch waits for it.
+func (s *session) finishSurveys(ctx context.Context, surveys []*survey, results []backendkit.Result[written]) {
+	ops := make([]clientv3.Op, len(surveys))
+	for i, v := range surveys {
+		ops[i] = clientv3.OpGet(s.dir(v.key), withPrefix...)
+	}
+	resp, err := hedged(ctx, s.Backend, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).Then(ops...).Commit()
+	})
+	for i, v := range surveys {
+		if err == nil {
+			v.place(newQueue(resp.Responses[i].GetResponseRange().Kvs, resp.Header.Revision), results)
+			continue
+		}
+		for _, j := range v.joiners {
+			results[j.index] = backendkit.Result[written]{Err: err}
+		}
 	}
 }
 

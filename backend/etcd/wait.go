@@ -23,6 +23,7 @@ type waiter struct {
 	blockers []string           // the claims that are watched; none for the whole queue
 	stop     context.CancelFunc // ends the watch
 	broken   error              // why the watch ended by itself, as it does after a compaction
+	slow     bool               // starting a watch for each blocker took too long
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
@@ -40,10 +41,14 @@ func (w *waiter) patience() time.Duration { return max(w.cfg.TTL/4, time.Second)
 // watchCost is about how many events cost as much as starting and ending a watch.
 const watchCost = 3
 
+// startLimit is how long a waiter goes on starting watches. The client starts them one
+// at a time for the whole session, at a round trip each, and the waiter sees no event meanwhile.
+const startLimit = 500 * time.Millisecond
+
 // toWatch returns the claims to watch one by one, or none to watch the whole queue.
 // Near the head, the few events of the whole queue cost less than several watches.
 func (w *waiter) toWatch(p backendkit.Place) []string {
-	if n := len(p.Blockers); n > 1 && !w.queue.headless && w.index(w.queue, w.name) <= watchCost*n {
+	if n := len(p.Blockers); n > 1 && (w.slow || !w.queue.headless && w.index(w.queue, w.name) <= watchCost*n) {
 		return nil
 	}
 	return p.Blockers
@@ -58,9 +63,15 @@ func (w *waiter) startWatch(ctx context.Context, blockers []string) {
 	if len(blockers) == 0 {
 		names, opts = []string{w.dir(w.key)}, append(opts, withPrefix...)
 	}
-	hung := time.AfterFunc(w.patience(), stop)
+	began, hung := time.Now(), time.AfterFunc(w.patience(), stop)
 	watches, gap := make([]clientv3.WatchChan, len(names)), false
 	for i, name := range names {
+		if i > 0 && time.Since(began) > startLimit {
+			hung.Stop()
+			w.stop, w.slow = stop, true
+			w.startWatch(ctx, nil)
+			return
+		}
 		var first clientv3.WatchResponse
 		first, watches[i] = w.openWatch(watching, name, opts...)
 		gap = gap || !first.Created || first.Header.Revision > w.queue.rev

@@ -72,11 +72,20 @@ func (s *session) commit(ctx context.Context, writes []write) ([]backendkit.Resu
 	for i, w := range writes {
 		results[i].Value.removed = w.remove && resp.Responses[i].GetResponseTxn().Succeeded
 	}
+	var unfinished []*survey
 	for i, v := range surveys {
-		v.report(ctx, resp, resp.Responses[len(writes)+i], results)
+		if done := v.report(resp, resp.Responses[len(writes)+i], results); !done {
+			unfinished = append(unfinished, v)
+		}
+	}
+	if len(unfinished) > 0 {
+		s.finishSurveys(ctx, unfinished, results)
 	}
 	return results, nil
 }
+
+// triesMutex reports whether c is a try that joins only an empty queue.
+func triesMutex(c backend.Claim) bool { return c.Try && c.Limit == 1 }
 
 // put returns the operation that adds a claim. A second put of one name keeps its
 // place, so this is idempotent.
@@ -87,7 +96,7 @@ func (s *session) put(w write, name string) clientv3.Op {
 	}
 	put := clientv3.OpPut(name, value, clientv3.WithLease(s.lease))
 	switch {
-	case w.Try && w.Limit == 1:
+	case triesMutex(w.Claim):
 		empty := clientv3.Compare(clientv3.CreateRevision(s.dir(w.Key)), "=", 0).WithPrefix()
 		return clientv3.OpTxn([]clientv3.Cmp{empty}, []clientv3.Op{put}, nil)
 	case w.Candidate || w.Member: // a second put could undo a SetValue
@@ -124,6 +133,9 @@ func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, er
 	w, err := s.write(ctx, write{Claim: c})
 	if err != nil {
 		return 0, false, err
+	}
+	if w.Seq == 0 && !triesMutex(c) { // it left before the second read
+		return 0, false, backend.ErrGone
 	}
 	if !w.Granted && !c.Try {
 		s.waiting.Put(c.ID, w)
