@@ -25,12 +25,12 @@ type runner struct {
 }
 
 // cycle locks and unlocks once, with a new context, as the handler of a request would.
-func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
+func (r *runner) cycle(w workload) (wait time.Duration) {
 	ctx, cancel := context.WithCancel(background)
 	defer cancel()
 	asked := time.Now()
 	unlock, err := r.lock(ctx)
-	got = time.Now()
+	wait = time.Since(asked)
 	must(err)
 	if int(r.inside.Add(1)) > max(w.permits, 1) {
 		panic("two holders overlap")
@@ -38,7 +38,7 @@ func (r *runner) cycle(w workload) (got time.Time, wait time.Duration) {
 	w.work()
 	r.inside.Add(-1)
 	must(unlock())
-	return got, got.Sub(asked)
+	return wait
 }
 
 // A rig is a contender's clients, connected for a workload. It serves any number of runs.
@@ -84,7 +84,24 @@ func (r *rig) close() {
 	})
 }
 
-// run measures for the length of window, after a fifth as long to settle.
+// A run settles, is measured, and then lets its last waiters have the lock.
+const (
+	settling int32 = iota
+	measured
+	draining
+)
+
+// settlingGrants is how many grants a run makes before it is measured. When hundreds of
+// waiters join at once, some locks grant nothing for a second, which is not their steady rate.
+const settlingGrants = 32
+
+// A progress says how far a run has come.
+type progress struct {
+	phase  atomic.Int32
+	grants atomic.Int64 // while it settles
+}
+
+// run measures for the length of window, after at least a fifth as long to settle.
 func (r *rig) run(window time.Duration) sample { return r.runWatched(window, func() {}) }
 
 // runWatched is like run, and calls atEdge when the measured time begins and when it ends.
@@ -96,17 +113,25 @@ func (r *rig) runWatched(window time.Duration, atEdge func()) sample {
 	requests := r.who.requests()
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	begin := time.Now().Add(window / 5)
-	end := begin.Add(window)
 	var running group
 	var total atomic.Int64
+	var p progress
 	for i := range r.runners {
-		running.Go(func() { total.Add(r.runners[i].loop(r.w, begin, end)) })
+		running.Go(func() {
+			defer p.grants.Add(settlingGrants) // a runner that fails must not leave the run settling
+			total.Add(r.runners[i].loop(r.w, &p))
+		})
 	}
-	for _, edge := range []time.Time{begin, end} {
-		time.Sleep(time.Until(edge))
-		atEdge()
+	for time.Sleep(window / 5); p.grants.Load() < settlingGrants; {
+		time.Sleep(window / 20)
 	}
+	atEdge()
+	begin := time.Now()
+	p.phase.Store(measured)
+	time.Sleep(window)
+	p.phase.Store(draining)
+	took := time.Since(begin)
+	atEdge()
 	running.Wait()
 	runtime.ReadMemStats(&after)
 
@@ -114,25 +139,27 @@ func (r *rig) runWatched(window time.Duration, atEdge func()) sample {
 	for i, one := range r.runners {
 		tallies[i] = one.tally
 	}
-	s := summarize(r.who.name, tallies, r.w.goroutines, window)
+	s := summarize(r.who.name, tallies, r.w.goroutines, took)
 	s.requests = float64(r.who.requests()-requests) / float64(total.Load())
 	s.allocs = float64(after.Mallocs-before.Mallocs) / float64(total.Load())
 	return s
 }
 
-// loop cycles until it gets the lock after end, and tallies the cycles after begin.
-func (r *runner) loop(w workload, begin, end time.Time) (cycles int64) {
+// loop cycles until the run is draining, and tallies the cycles that end once it has settled.
+func (r *runner) loop(w workload, p *progress) (cycles int64) {
 	for {
-		got, wait := r.cycle(w)
+		wait := r.cycle(w)
 		cycles++
-		if got.Before(begin) {
-			continue
-		}
-		r.waits = append(r.waits, wait) // even past the end, or starvation would not show
-		if !got.Before(end) {
+		switch p.phase.Load() {
+		case settling:
+			p.grants.Add(1)
+		case measured:
+			r.waits = append(r.waits, wait)
+			r.calls++
+		case draining:
+			r.waits = append(r.waits, wait) // or starvation would not show
 			return cycles
 		}
-		r.calls++
 	}
 }
 
