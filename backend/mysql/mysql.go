@@ -68,6 +68,8 @@ func New(db *sql.DB) *Backend {
 		// earlier than it might, and never before its client expects.
 		Now:        "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
 		InsertMany: insertMany,
+		// To save a sort, the server could otherwise go through the claims of all keys.
+		ByQueue: "FORCE INDEX (queue)",
 		// Only MariaDB runs the comment. MySQL defaults to AFTER_SYNC, which hides a commit until a replica has it.
 		Unreplicated: "(0 /*M! OR @@rpl_semi_sync_master_enabled AND @@rpl_semi_sync_master_wait_point = 'AFTER_COMMIT' */)",
 		InsertCell:   "INSERT IGNORE " + sqlstore.IntoCells,

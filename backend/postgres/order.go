@@ -20,7 +20,7 @@ const (
 	// of its queue. xmax is 0 for a new row. Plain SQL can only raise an error by
 	// making one, so it casts outOfOrder to a number.
 	keepOrder = ` RETURNING CASE WHEN xmax = 0
-		AND seq < (SELECT max(c.seq) FROM dsync_claims c WHERE c.queue = dsync_claims.queue)
+		AND seq < (SELECT min(c.seq) FROM dsync_claims c WHERE c.queue = dsync_claims.queue AND c.seq > dsync_claims.seq)
 		THEN ('` + outOfOrder + ` ' || seq::text)::bigint END`
 	outOfOrder = "dsync claim out of order"
 

@@ -31,6 +31,9 @@ import (
 //go:embed schema.sql
 var schema string
 
+//go:embed delete.sql
+var deleteClaim string
+
 // Schema returns the statements that create dsync's tables, for databases in
 // which the application may not.
 func Schema() string { return schema }
@@ -93,21 +96,14 @@ func (b *Backend) dialect() sqlstore.Dialect {
 		Insert: sqlstore.InsertFirst + "UPDATE SET since = dsync_claims.since" + keepOrder,
 		// A commit becomes visible if its client gives up waiting for the standby.
 		Unreplicated: hasSyncStandby,
-		// Commits that notify take turns, so notify only if someone may listen.
-		// The subquery still sees the deleted row. A resignation waits for the
-		// disk after all, or a crash could show observers a former leader.
-		Delete: `WITH gone AS (DELETE FROM dsync_claims WHERE {claim} RETURNING queue, seq, candidate)
-			SELECT CASE WHEN candidate OR (SELECT sum(weight) > min(weight_limit) FROM dsync_claims c WHERE c.queue = gone.queue)
-				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END,
-				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END
-			FROM gone`,
-		InsertCell:  "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
-		Announce:    "SELECT pg_notify('dsync', ?::bigint::text || 'c')",
-		Width:       2,
-		Batch:       128,
-		RemoveBatch: 256,
-		Spend:       b.spend,
-		SpendWidth:  8,
+		Delete:       deleteClaim,
+		InsertCell:   "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
+		Announce:     "SELECT pg_notify('dsync', ?::bigint::text || 'c')",
+		Width:        2,
+		Batch:        128,
+		RemoveBatch:  256,
+		Spend:        b.spend,
+		SpendWidth:   8,
 		// A sweep that never waits cannot be part of a deadlock.
 		DropCells: `DELETE FROM dsync_cells WHERE name = ANY (ARRAY(
 			SELECT name FROM dsync_cells WHERE name {names} AND expires <= {now} FOR UPDATE SKIP LOCKED))`,

@@ -52,7 +52,7 @@ func TestWaitersAreWokenByNotification(t *testing.T) {
 	storetest.Eventually(t, "LISTEN", func() bool {
 		return storetest.Count(t, db, "SELECT COUNT(*) "+listeners) == 1
 	})
-	polls := func() int { return strings.Count(server.Log(), "c.queue IN") }
+	polls := func() int { return strings.Count(server.Log(), "ORDER BY c.seq DESC LIMIT") }
 	// The release comes just after a poll of the backstop, a second before the next.
 	storetest.Keeps(t, l, 200*time.Millisecond)
 	before, began := polls(), time.Now()

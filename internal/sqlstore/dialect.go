@@ -60,6 +60,7 @@ type Dialect struct {
 	DropCells string
 
 	// The rest are optional.
+	ByQueue  string // follows a table's alias, and makes a read of dsync_claims use the index on queue
 	Lock     string // locks the queue with the given hash until the commit
 	Announce string // has Listen hear the given number, as if it were a candidate's
 

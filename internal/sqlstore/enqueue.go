@@ -20,7 +20,7 @@ func Hash(name []byte) uint64 {
 }
 
 func (s *session) Enqueue(ctx context.Context, c backend.Claim) (int64, bool, error) {
-	if c.Try { // most refusals need no write
+	if c.Try && !s.tallies.hadRoom(c) { // most refusals need no write
 		q, err := s.looks.do(ctx, c.Key)
 		if err != nil {
 			return 0, false, err
@@ -57,12 +57,7 @@ func (s *session) enqueueAll(ctx context.Context, claims []backend.Claim) ([]pla
 
 func (s *session) place(ctx context.Context, claims []backend.Claim) []placement {
 	places := make([]placement, len(claims))
-	keys := make([]string, len(claims))
-	for i, c := range claims {
-		keys[i] = c.Key
-	}
-	// Reading after the writes is enough: every claim ahead committed earlier.
-	snap, err := s.settle(ctx, append(s.locks(s.dialect.Lock, keys), s.inserts(claims)...), keys, forGrants)
+	snap, err := s.insert(ctx, claims)
 	for i, c := range claims {
 		switch {
 		case errors.Is(err, ErrOutOfOrder) && len(claims) > 1: // nothing was added, and other keys may be sound
@@ -74,6 +69,23 @@ func (s *session) place(ctx context.Context, claims []backend.Claim) []placement
 		}
 	}
 	return places
+}
+
+// insert adds the claims, and then reads their queues. Reading after the writes is
+// enough, since every claim ahead has committed earlier.
+func (s *session) insert(ctx context.Context, claims []backend.Claim) (snapshot, error) {
+	keys := make([]string, len(claims))
+	for i, c := range claims {
+		keys[i] = c.Key
+	}
+	keys = slices.Compact(keys)
+	writes := append(s.locks(s.dialect.Lock, keys), s.inserts(claims)...)
+	if len(keys) > 1 { // a window for each key would take a statement for each
+		return s.settle(ctx, writes, keys, forGrants)
+	}
+	snap, err := s.settleWindow(ctx, writes, window{key: keys[0], claims: claims, last: tail})
+	s.tallies.note(keys[0], snap[keys[0]])
+	return snap, err
 }
 
 // locks returns a statement for each queue of keys, unless the dialect's lock is empty.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -29,12 +31,12 @@ type poller struct {
 	mu        sync.Mutex // guards the rest, and the interests
 	interests map[*interest]struct{}
 	listening bool
-	missed    map[int64]bool // claims heard to have left while a query runs
+	missed    map[string]bool // claims heard to have left while a query runs
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
 	for {
-		seq, err := s.poller.await(ctx, &interest{key: c.Key, id: c.ID})
+		seq, err := s.poller.await(ctx, &interest{key: c.Key, claim: c})
 		if err != nil || !s.unreplicated.Load() {
 			return seq, err
 		}
@@ -83,22 +85,27 @@ func (p *poller) update(change func()) {
 // heard brings forward the polls that a notification about the claim seq
 // affects. A notification of an edit names its queue, so it needs no poll.
 func (p *poller) heard(seq int64, candidate bool) {
-	p.update(func() {
-		if p.missed != nil {
-			p.missed[seq] = true
-		}
-		for in := range p.interests {
-			switch {
-			case seq < 0:
-				if seq == in.edits {
-					in.changed()
-				}
-			case candidate && in.changed != nil || slices.Contains(in.awaits, seq):
-				in.due = time.Time{}
+	name := claimName(seq)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.missed != nil {
+		p.missed[name] = true
+	}
+	for in := range p.interests {
+		switch {
+		case seq < 0:
+			if seq == in.edits {
+				in.changed()
 			}
+		case candidate && in.changed != nil || slices.Contains(in.awaits, name):
+			in.due = time.Time{}
+			tasks.Nudge(p.wake)
 		}
-	})
+	}
 }
+
+// claimName returns the name of a claim among a [backendkit.Place]'s Blockers.
+func claimName(seq int64) string { return strconv.FormatInt(seq, 10) }
 
 func (p *poller) listen() {
 	setListening := func(on bool) {
@@ -148,21 +155,15 @@ func (p *poller) collect() (due []*interest, next time.Duration) {
 			due = append(due, in)
 		}
 	}
-	p.missed = make(map[int64]bool)
+	p.missed = make(map[string]bool)
 	return due, 0
 }
 
 func (p *poller) poll(due []*interest) {
 	s := p.session
-	keys, d := make([]string, len(due)), forGrants
-	for i, in := range due {
-		if keys[i] = in.key; in.changed != nil {
-			d = forWatchers
-		}
-	}
 	ctx, cancel := context.WithTimeout(s.life, max(s.cfg.TTL/4, backstop))
 	began := time.Now()
-	snap, err := s.readQueues(ctx, keys, d)
+	snap, err := p.read(ctx, due)
 	took := time.Since(began)
 	cancel()
 
@@ -170,7 +171,7 @@ func (p *poller) poll(due []*interest) {
 	defer p.mu.Unlock()
 	for _, in := range due {
 		q := snap[in.key]
-		switch at, index, damaged := s.locate(q, in.id); {
+		switch at, index, damaged := s.locate(q, in.claim.ID); {
 		case err != nil || damaged != nil:
 			p.end(in, 0, cmp.Or(err, damaged))
 		case in.changed != nil:
@@ -186,6 +187,25 @@ func (p *poller) poll(due []*interest) {
 	p.missed = nil
 }
 
+// read reads the queues of the interests. For a lone waiter, a window is usually enough.
+func (p *poller) read(ctx context.Context, due []*interest) (snapshot, error) {
+	s := p.session
+	p.mu.Lock()
+	in, listening := *due[0], p.listening
+	p.mu.Unlock()
+	if len(due) == 1 && in.changed == nil && !in.watchesAll {
+		w := window{key: in.key, claims: []backend.Claim{in.claim}, last: cmp.Or(in.claim.Seq, tail), load: !listening}
+		return request(ctx, s, func(ctx context.Context) (snapshot, error) { return s.settleWindow(ctx, nil, w) })
+	}
+	keys, d := make([]string, len(due)), forGrants
+	for i, in := range due {
+		if keys[i] = in.key; in.changed != nil {
+			d = forWatchers
+		}
+	}
+	return s.readQueues(ctx, keys, d)
+}
+
 func (p *poller) end(in *interest, seq int64, err error) {
 	delete(p.interests, in)
 	in.ended <- backendkit.Result[int64]{Value: seq, Err: err}
@@ -194,15 +214,16 @@ func (p *poller) end(in *interest, seq int64, err error) {
 // An interest is one call of Wait or Watch.
 type interest struct {
 	key     string
-	id      uint64 // the waiter's claim
-	changed func() // the watcher's
-	edits   int64  // the watcher's editTag
+	claim   backend.Claim // the waiter's
+	changed func()        // the watcher's
+	edits   int64         // the watcher's editTag
 	ended   chan backendkit.Result[int64]
 
-	due    time.Time
-	pause  time.Duration
-	mark   int64   // at the last poll, the waiter's depth or a hash of the watcher's granted claims
-	awaits []int64 // the claims that may admit the waiter by leaving
+	due        time.Time
+	pause      time.Duration
+	mark       int64    // at the last poll, the waiter's depth or a hash of the watcher's granted claims
+	awaits     []string // the waiter cannot be granted until one of these claims leaves
+	watchesAll bool     // no short run of claims keeps the waiter out
 }
 
 // observe tells a watcher if the granted claims of its queue have changed.
@@ -233,23 +254,30 @@ func (p *poller) observe(in *interest, q *queue) {
 // postpone works out when to poll next for the waiter at index i of q. took is
 // how long the last read of q took.
 func (p *poller) postpone(in *interest, q *queue, i int, took time.Duration) {
-	ahead := q.rows[:i]
-	if j := backend.Blocker(q.entries, i); j >= 0 {
-		ahead = ahead[j : j+1]
-	}
+	place := backendkit.Locate(q.entries, i, func(j int) string { return claimName(q.rows[j].Seq) })
+	in.claim.Seq, in.awaits, in.watchesAll = place.Seq, place.Blockers, len(place.Blockers) == 0
 	if !p.listening && !in.due.IsZero() {
-		in.due = time.Now().Add(in.interval(i-q.granted, took))
+		in.due = time.Now().Add(in.interval(q.depth(i, len(place.Blockers)), took))
 	}
-	in.awaits = in.awaits[:0]
-	for _, r := range ahead {
-		in.awaits = append(in.awaits, r.Seq)
-		if p.missed[r.Seq] {
+	for _, r := range q.rows[:i] {
+		name := claimName(r.Seq)
+		if in.watchesAll {
+			in.awaits = append(in.awaits, name)
+		} else if !slices.Contains(in.awaits, name) {
+			continue
+		}
+		if p.missed[name] {
 			in.hasten(0)
 		}
-	}
-	for _, r := range q.rows[:i] { // nothing announces an expiry
+		// Nothing announces an expiry.
 		in.hasten(time.Duration(min(r.remaining+1, time.Hour.Milliseconds())) * time.Millisecond)
 	}
+}
+
+// depth returns how many waiters are ahead of the waiter at index i, which a run of
+// so many claims keeps out. For a window it is an estimate, and 0 for the next in line.
+func (q *queue) depth(i, run int) int {
+	return max(i-backend.Granted(q.entries), int(math.Round((q.load-1)*float64(run))))
 }
 
 // interval returns the time until the next poll, for a waiter that has depth

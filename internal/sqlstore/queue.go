@@ -21,11 +21,17 @@ type row struct {
 // A snapshot is one read of some queues, by key.
 type snapshot map[string]*queue
 
+// A queue is one read of a key's claims: all of them, or a [window].
 type queue struct {
 	rows    []row
 	entries []backend.Entry // in step with rows, once they are sorted
-	granted int
-	err     error // set if a row is invalid; other keys are not affected
+	granted int             // how many of rows are known to be granted
+	total   backend.Entry   // the granted claims as one, with any that are ahead of rows
+	err     error           // set if a row is invalid; other keys are not affected
+
+	// load is the sum of weight/limit over the claims ahead of a window's last, if it
+	// was read. The granted claims add up to no more than 1.
+	load float64
 }
 
 // A detail says how much of each claim to read.
@@ -37,10 +43,26 @@ const (
 	inFull             // also the owner and the value
 )
 
+// columns returns what a read for grants selects, given the expiry of a claim's session.
+func (s *session) columns(expires string) string {
+	return "c.queue, c.seq, c.weight, c.weight_limit, c.session, c.id, " + expires + " - {now}, " + s.dialect.Unreplicated
+}
+
 // selects returns the statements that read keys into snap: one, for all but
 // tens of thousands of keys.
 func (s *session) selects(keys []string, d detail, snap snapshot) (statements []Statement) {
-	columns := "c.queue, c.seq, c.weight, c.weight_limit, c.session, c.id, s.expires - {now}, " + s.dialect.Unreplicated
+	columns := s.columns("s.expires") + [...]string{forWatchers: ", c.since", inFull: ", c.since, c.owner, c.value"}[d]
+	scan := s.scanner(d, snap)
+	for chunk := range slices.Chunk(keys, 1<<14) {
+		list, names := inList(chunk, s.name)
+		statements = append(statements, s.statement(
+			"SELECT "+columns+" FROM dsync_claims c JOIN dsync_sessions s ON s.id = c.session WHERE c.queue "+list, names...).rows(scan))
+	}
+	return statements
+}
+
+// scanner returns the Row that adds a claim to snap. Any further columns go into extra.
+func (s *session) scanner(d detail, snap snapshot, extra ...any) func(Scanner) error {
 	var read struct { // every row is scanned into this, which saves allocations
 		row
 		name, owner, value []byte
@@ -48,15 +70,8 @@ func (s *session) selects(keys []string, d detail, snap snapshot) (statements []
 		since              int64
 	}
 	dest := []any{&read.name, &read.Seq, &read.Weight, &read.Limit, &read.session, &read.id, &read.remaining, &read.unreplicated, &read.since, &read.owner, &read.value}
-	switch d {
-	case forGrants:
-		dest = dest[:8]
-	case forWatchers:
-		columns, dest = columns+", c.since", dest[:9]
-	case inFull:
-		columns += ", c.since, c.owner, c.value"
-	}
-	scan := func(scanner Scanner) error {
+	dest = append(dest[:[...]int{forGrants: 8, forWatchers: 9, inFull: 11}[d]], extra...)
+	return func(scanner Scanner) error {
 		if err := scanner.Scan(dest...); err != nil {
 			return err
 		}
@@ -74,12 +89,6 @@ func (s *session) selects(keys []string, d detail, snap snapshot) (statements []
 		snap[key].rows = append(snap[key].rows, r)
 		return nil
 	}
-	for chunk := range slices.Chunk(keys, 1<<14) {
-		list, names := inList(chunk, s.name)
-		statements = append(statements, s.statement(
-			"SELECT "+columns+" FROM dsync_claims c JOIN dsync_sessions s ON s.id = c.session WHERE c.queue "+list, names...).rows(scan))
-	}
-	return statements
 }
 
 // order sorts the queues that have been read, and applies the grant rule. It returns
@@ -95,6 +104,7 @@ func (snap snapshot) order() (expired []int64) {
 			}
 		}
 		q.granted = backend.Granted(q.entries)
+		q.total = combine(q.entries[:q.granted])
 	}
 	return expired
 }

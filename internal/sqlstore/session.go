@@ -13,11 +13,12 @@ import (
 
 type session struct {
 	*Store
-	cfg    backend.Config
-	id     int64
-	spends backendkit.Batcher[[]backend.Step, []backend.Outcome]
-	poller *poller
-	life   *backendkit.Life
+	cfg     backend.Config
+	id      int64
+	spends  backendkit.Batcher[[]backend.Step, []backend.Outcome]
+	poller  *poller
+	life    *backendkit.Life
+	tallies tallies
 
 	arrivals      *gatherer[backend.Claim, backendkit.Place]
 	removals      *gatherer[backend.Ref, bool]
@@ -56,6 +57,7 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		return backend.Renewal{}, err
 	}
 	if attempt%sweepEvery == 2 {
+		s.tallies.clear()
 		s.life.Tasks.Go(s.sweep)
 	}
 	return backend.Renewal{TTL: s.cfg.TTL, Live: live}, nil
