@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/tasks"
 )
 
 // A claim is the engine's record of an entry in one of the store's queues.
@@ -27,7 +28,7 @@ type claim struct {
 	lease     *Lease             // its latest holder
 	interrupt context.CancelFunc // ends the wait of the goroutine that pursues it
 	turn      *turn              // set while it waits to be sent
-	gone      Signal             // it is no longer active
+	gone      tasks.Signal       // it is no longer active
 	stuck     error              // why it could not be removed, or nil
 }
 
@@ -90,7 +91,9 @@ func (cl *claim) request(ctx context.Context, retry *Retry) (seq int64, granted 
 	}
 	// A waiter that gives up does not interrupt the request. Once its answer
 	// has come, the removal that follows cannot overtake it.
-	return cl.enqueue(retry)
+	attempt, cancel := retry.Attempt()
+	defer cancel()
+	return cl.enqueue(attempt)
 }
 
 // answered acts on the outcome of Enqueue or Wait, and reports whether to send
@@ -127,6 +130,8 @@ func (cl *claim) answered(seq int64, granted bool, err error) (again bool) {
 		q.engine.dropSession(cl.session)
 	case backend.IsPermanent(err):
 		q.refused(cl, leaving, StoreError(q.key, err))
+	case errors.Is(err, context.Canceled): // the client itself interrupted it
+		return true
 	default:
 		q.failed(err)
 		return true

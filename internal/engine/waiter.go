@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/dsync-go/dsync/internal/tasks"
+)
 
 // A waiter is a call's place in its client's queue for a key.
 type waiter struct {
@@ -9,16 +13,19 @@ type waiter struct {
 	prev, next *waiter
 	lease      *Lease // the call's result, if it finishes with no error
 
-	deadline time.Time     // of the caller's context; zero if it has none
-	budget   time.Duration // how far off that was when the call began
+	cancelled <-chan struct{} // closed when the caller's context ends
+	deadline  time.Time       // of that context; zero if it has none
+	budget    time.Duration   // how far off that was when the call began
+	began, by time.Time       // of a limited wait; see Request.By
 
 	logOutages bool
 	withheld   bool
 	limited    bool // it is a try, or has a longest wait
 	impatient  bool // it is a try, or its longest wait is over
 	finished   bool
-	err        error  // why it failed, once finished
-	done       Signal // it has finished
+	err        error        // why it failed, once finished
+	trouble    error        // with errCancelled, why the store was not answering, if it was not
+	done       tasks.Signal // it has finished
 }
 
 // append puts w at the tail of the queue.
