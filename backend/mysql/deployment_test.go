@@ -12,6 +12,7 @@ import (
 	"github.com/dsync-go/dsync/backend/mysql"
 	"github.com/dsync-go/dsync/internal/sqlstore"
 	"github.com/dsync-go/dsync/internal/sqlstore/pooltest"
+	"github.com/dsync-go/dsync/internal/sqlstore/queuetest"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver/testmysql"
 )
@@ -22,6 +23,12 @@ func TestPool(t *testing.T) {
 		Server: testmysql.Start(t), ConnectionID: "SELECT CONNECTION_ID()",
 		New: func(db *sql.DB) backend.Backend { return mysql.New(db) },
 	}.Run(t)
+}
+
+func TestLongQueues(t *testing.T) {
+	t.Parallel()
+	db := testmysql.Start(t).DB(t)
+	queuetest.Run(t, db, mysql.New(db))
 }
 
 func TestUnsafeDeployments(t *testing.T) {

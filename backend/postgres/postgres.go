@@ -9,9 +9,9 @@
 // is a [sql.DB].
 //
 // Claims are rows, so a held lock pins no connection. The tables are created on
-// first use, or beforehand from [Schema]. A client that has had to wait keeps
-// one more connection, outside the pool, for LISTEN. Through a pooler such as
-// PgBouncer it polls instead.
+// first use, or beforehand from [Schema]. A client that waits opens one more
+// connection, outside the pool, for LISTEN, and closes it when it has been unused
+// for ten seconds. Through a pooler such as PgBouncer it polls instead.
 //
 // All of dsync's guarantees hold as long as the database keeps what it committed.
 package postgres
@@ -53,8 +53,11 @@ type Backend struct {
 // the pool is full, the backend briefly raises the pool's limit by one.
 //
 // If db is nil, [Backend.Open] fails.
-func New(db *sql.DB) *Backend {
-	b := &Backend{source: sqlSource{db}}
+func New(db *sql.DB) *Backend { return newOn(db, sqlSource{db}) }
+
+// newOn returns a backend whose source borrows from db.
+func newOn(db *sql.DB, source source) *Backend {
+	b := &Backend{source: source}
 	b.store = sqlstore.New(db, b.dialect())
 	return b
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/dsync-go/dsync/backend"
+	"github.com/dsync-go/dsync/internal/sqlstore"
 )
 
 // A source is the pool that a Backend was given.
@@ -85,4 +88,27 @@ func (s sqlSource) open(ctx context.Context, notified pgconn.NotificationHandler
 		return nil, err
 	}
 	return openOwn(ctx, config, notified)
+}
+
+// A shrinkingSource is the pool that a URL makes. It keeps only one idle connection
+// once its requests have stopped overlapping. A limit on idle time would close the last
+// one too, and a client that calls seldom would have to log in for each call.
+type shrinkingSource struct {
+	sqlSource
+	borrowers atomic.Int64
+	shrink    *time.Timer
+}
+
+func newShrinkingSource(db *sql.DB) *shrinkingSource {
+	return &shrinkingSource{sqlSource: sqlSource{db}, shrink: time.AfterFunc(sqlstore.IdleAfter, func() { db.SetMaxIdleConns(1) })}
+}
+
+func (s *shrinkingSource) borrow(ctx context.Context, f func(*pgx.Conn) error) error {
+	borrowers := s.borrowers.Add(1)
+	defer s.borrowers.Add(-1)
+	if borrowers > 1 {
+		s.db.SetMaxIdleConns(sqlstore.PoolSize)
+		s.shrink.Reset(sqlstore.IdleAfter)
+	}
+	return s.sqlSource.borrow(ctx, f)
 }

@@ -54,7 +54,7 @@ func open(ctx context.Context, url string) (backend.Backend, error) {
 			host.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // named statements need PgBouncer 1.21
 		}
 	}
-	return sqlstore.Own(sql.OpenDB(servers), New), nil
+	return sqlstore.Own(sql.OpenDB(servers), func(db *sql.DB) *Backend { return newOn(db, newShrinkingSource(db)) }), nil
 }
 
 // foreignTLS matches the names that other clients have for TLS options. pgx would

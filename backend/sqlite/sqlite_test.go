@@ -18,6 +18,7 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/sqlite"
 	"github.com/dsync-go/dsync/internal/sqlstore/pooltest"
+	"github.com/dsync-go/dsync/internal/sqlstore/queuetest"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver/testsqlite"
 )
@@ -36,6 +37,12 @@ func TestHeavyContenders(t *testing.T) {
 	url, db := newFile(t)
 	storetest.Contenders(t, 100, func(int) string { return url })
 	storetest.SmallPool(t, db, sqlite.New(db))
+}
+
+func TestLongQueues(t *testing.T) {
+	t.Parallel()
+	_, db := newFile(t)
+	queuetest.Run(t, db, sqlite.New(db))
 }
 
 func init() {

@@ -27,11 +27,14 @@ type poller struct {
 	session *session
 	start   sync.Once
 	wake    chan struct{}
+	wanted  chan struct{} // tells a listener that rests to connect again
 
 	mu        sync.Mutex // guards the rest, and the interests
 	interests map[*interest]struct{}
 	listening bool
-	missed    map[string]bool // claims heard to have left while a query runs
+	missed    map[string]bool    // claims heard to have left while a query runs
+	lastEnded time.Time          // when a call of Wait or Watch last returned
+	hangUp    context.CancelFunc // closes the listener's connection; nil until there is one
 }
 
 func (s *session) Wait(ctx context.Context, c backend.Claim) (int64, error) {
@@ -59,7 +62,10 @@ func (p *poller) await(ctx context.Context, in *interest) (int64, error) {
 		}
 	})
 	in.ended, in.mark = make(chan backendkit.Result[int64], 1), -1
-	p.update(func() { p.interests[in] = struct{}{} })
+	p.update(func() {
+		p.interests[in] = struct{}{}
+		tasks.Nudge(p.wanted)
+	})
 	select {
 	case o := <-in.ended:
 		return o.Value, o.Err
@@ -68,7 +74,7 @@ func (p *poller) await(ctx context.Context, in *interest) (int64, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.interests, in)
+	p.remove(in)
 	return 0, errors.Join(ctx.Err(), p.session.life.Err())
 }
 
@@ -106,25 +112,6 @@ func (p *poller) heard(seq int64, candidate bool) {
 
 // claimName returns the name of a claim among a [backendkit.Place]'s Blockers.
 func claimName(seq int64) string { return strconv.FormatInt(seq, 10) }
-
-func (p *poller) listen() {
-	setListening := func(on bool) {
-		p.update(func() {
-			p.listening = on
-			for in := range p.interests {
-				in.due = time.Time{} // something may have happened in between
-			}
-		})
-	}
-	for life := p.session.life; life.Err() == nil; {
-		err := p.session.dialect.Listen(life, func() { setListening(true) }, p.heard)
-		setListening(false)
-		if errors.Is(err, errors.ErrUnsupported) {
-			return
-		}
-		tasks.Sleep(life, backstop)
-	}
-}
 
 func (p *poller) run() {
 	wake := backendkit.Backstop[struct{}]{Events: p.wake}
@@ -207,8 +194,13 @@ func (p *poller) read(ctx context.Context, due []*interest) (snapshot, error) {
 }
 
 func (p *poller) end(in *interest, seq int64, err error) {
-	delete(p.interests, in)
+	p.remove(in)
 	in.ended <- backendkit.Result[int64]{Value: seq, Err: err}
+}
+
+func (p *poller) remove(in *interest) {
+	delete(p.interests, in)
+	p.lastEnded = time.Now()
 }
 
 // An interest is one call of Wait or Watch.

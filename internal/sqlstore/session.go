@@ -56,6 +56,7 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 		}
 		return backend.Renewal{}, err
 	}
+	s.poller.rest()
 	if attempt%sweepEvery == 2 {
 		s.tallies.clear()
 		s.life.Tasks.Go(s.sweep)

@@ -119,7 +119,7 @@ func (s *Store) Open(ctx context.Context, cfg backend.Config) (_ backend.Session
 	n.spends = backendkit.Batcher[[]backend.Step, []backend.Outcome]{
 		Width: min(cap(s.busy), s.dialect.SpendWidth), Size: spendCalls, Run: n.spendAll, Life: n.life,
 	}
-	n.poller = &poller{session: n, wake: make(chan struct{}, 1), interests: make(map[*interest]struct{})}
+	n.poller = &poller{session: n, wake: make(chan struct{}, 1), wanted: make(chan struct{}, 1), interests: make(map[*interest]struct{})}
 	return n, nil
 }
 
