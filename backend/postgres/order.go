@@ -18,7 +18,8 @@ const (
 
 	// keepOrder ends an insert, and fails its transaction if a new row is not the last
 	// of its queue. xmax is 0 for a new row. Plain SQL can only raise an error by
-	// making one, so it casts outOfOrder to a number.
+	// making one, so it casts outOfOrder to a number. It looks only at greater numbers,
+	// so as not to pass over the index entries of deleted claims.
 	keepOrder = ` RETURNING CASE WHEN xmax = 0
 		AND seq < (SELECT min(c.seq) FROM dsync_claims c WHERE c.queue = dsync_claims.queue AND c.seq > dsync_claims.seq)
 		THEN ('` + outOfOrder + ` ' || seq::text)::bigint END`

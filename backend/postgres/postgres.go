@@ -21,6 +21,7 @@ import (
 	"database/sql"
 	_ "embed"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -33,6 +34,23 @@ var schema string
 
 //go:embed delete.sql
 var deleteClaim string
+
+const (
+	// A retry must write too, or its commit would not wait for a standby.
+	rewrite = "UPDATE SET since = dsync_claims.since"
+
+	// A subquery hides an array's length from the planner, which would otherwise plan
+	// the statement again for each call.
+	fromHashes = " FROM unnest((SELECT ?::bigint[])) hash"
+	fromArrays = `SELECT queue, ?::bigint, id, weight, weight_limit, ?::bytea, value, candidate, {now} FROM unnest(
+		(SELECT ?::bytea[]), (SELECT ?::bigint[]), (SELECT ?::bigint[]), (SELECT ?::bigint[]), (SELECT ?::bytea[]), (SELECT ?::boolean[])
+		) AS claim (queue, id, weight, weight_limit, value, candidate)`
+)
+
+// lock returns the two forms of a statement that locks the queue written hash.
+func lock(statement string) sqlstore.Lock {
+	return sqlstore.Lock{One: strings.Replace(statement, "(hash)", "(?)", 1), Many: statement + fromHashes}
+}
 
 // Schema returns the statements that create dsync's tables, for databases in
 // which the application may not.
@@ -93,10 +111,10 @@ func (b *Backend) dialect() sqlstore.Dialect {
 		Now:      "(extract(epoch FROM clock_timestamp()) * 1000 - 0.5)::bigint", // now() is from before any lock wait
 		Numbered: true,
 		// A sequence ignores the order of commits; the lock makes the two agree.
-		Lock:         plainScans + ", pg_advisory_xact_lock(?)",
-		LockToRemove: plainScans + ", set_config('lock_timeout', ?, true), pg_advisory_xact_lock(?), set_config('synchronous_commit', 'off', true)",
-		// A retry must write too, or its commit would not wait for a standby.
-		Insert: sqlstore.InsertFirst + "UPDATE SET since = dsync_claims.since" + keepOrder,
+		Lock:         lock(plainScans + ", pg_advisory_xact_lock(hash)"),
+		LockToRemove: lock(plainScans + ", set_config('lock_timeout', ?, true), pg_advisory_xact_lock(hash), set_config('synchronous_commit', 'off', true)"),
+		Insert:       sqlstore.InsertFirst + rewrite + keepOrder,
+		InsertArrays: sqlstore.InsertInto + fromArrays + " ON CONFLICT (session, id) DO " + rewrite + keepOrder,
 		// A commit becomes visible if its client gives up waiting for the standby.
 		Unreplicated: hasSyncStandby,
 		Delete:       deleteClaim,

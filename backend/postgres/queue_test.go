@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"database/sql"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/dsync-go/dsync/backend"
 	"github.com/dsync-go/dsync/backend/postgres"
 	"github.com/dsync-go/dsync/internal/sqlstore"
+	"github.com/dsync-go/dsync/internal/sqlstore/pooltest"
 	"github.com/dsync-go/dsync/internal/sqlstore/queuetest"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
@@ -117,4 +119,57 @@ func TestIdleClientKeepsTwoConnections(t *testing.T) {
 	storetest.Keeps(t, kept, sqlstore.IdleAfter)
 	storetest.Eventually(t, "two connections", func() bool { return count(all) == 2 && count(listeners) == 0 })
 	waitOnce()
+}
+
+// The calls start while the test holds the first key's lock, so that they share batches.
+func TestBatchOfClaims(t *testing.T) {
+	t.Parallel()
+	server := testpostgres.Start(t)
+	for _, mode := range []string{"cache_statement", "exec", "simple_protocol"} {
+		t.Run(mode, func(t *testing.T) {
+			db, err := sql.Open("pgx", server.URL+"?default_query_exec_mode="+mode)
+			storetest.Check(t, err)
+			defer db.Close()
+			db.SetMaxOpenConns(2) // one batch runs at a time
+			s, raw := pooltest.Session(t, postgres.New(db), time.Minute), server.DB(t)
+			defer s.Close()
+			lock := func(key string) *sql.Tx {
+				tx, err := raw.BeginTx(t.Context(), nil)
+				storetest.Check(t, err)
+				_, err = tx.ExecContext(t.Context(), "SELECT pg_advisory_xact_lock($1)", int64(sqlstore.Hash([]byte(mode+"/"+key))))
+				storetest.Check(t, err)
+				return tx
+			}
+			blocked := func() bool { return storetest.Count(t, raw, "SELECT COUNT(*) FROM pg_locks WHERE NOT granted") == 1 }
+			var calls sync.WaitGroup
+			enqueue := func(key string, id int) {
+				c := pooltest.Mutex(key, id)
+				c.Value = key[1:]
+				calls.Go(func() {
+					if _, granted, err := s.Enqueue(t.Context(), c); !granted || err != nil {
+						t.Errorf("Enqueue on %q returned %t, %v", key, granted, err)
+					}
+				})
+			}
+			keys := []string{"a", "b\x00'\"\\{,}\xff", "cNULL"}
+			first, last := lock("first"), lock(keys[2])
+			enqueue("first", 100)
+			storetest.Eventually(t, "the first call to wait", blocked)
+			for i := range 2 * len(keys) { // each claim is sent twice
+				enqueue(keys[i/2], 1+i/2)
+			}
+			time.Sleep(200 * time.Millisecond) // a call that misses the batch only makes the test weaker
+			storetest.Check(t, first.Rollback())
+			storetest.Eventually(t, "the batch to wait for its last key", func() bool {
+				return storetest.Count(t, raw, "SELECT COUNT(*) FROM dsync_claims WHERE queue = $1", []byte(mode+"/first")) == 1 && blocked()
+			})
+			storetest.Check(t, last.Rollback())
+			calls.Wait()
+			for _, key := range keys {
+				if q, err := s.Queue(t.Context(), key); err != nil || len(q) != 1 || q[0].Value != key[1:] {
+					t.Errorf("the queue of %q is %v, %v", key, q, err)
+				}
+			}
+		})
+	}
 }

@@ -61,12 +61,16 @@ type Dialect struct {
 
 	// The rest are optional.
 	ByQueue  string // follows a table's alias, and makes a read of dsync_claims use the index on queue
-	Lock     string // locks the queue with the given hash until the commit
+	Lock     Lock
 	Announce string // has Listen hear the given number, as if it were a candidate's
+
+	// InsertArrays is Insert for several claims. Its arguments are session and owner,
+	// and then arrays of queue, id, weight, weight_limit, value and candidate.
+	InsertArrays string
 
 	// LockToRemove is Lock, but first takes how many ms to wait for the lock. It also
 	// lets the commit skip waiting for the disk.
-	LockToRemove string
+	LockToRemove Lock
 
 	// Unreplicated is an expression that is true if commits wait for a replica,
 	// but a read can see one that the replica does not have yet.
@@ -87,6 +91,10 @@ type Dialect struct {
 	// [ErrNoTable] around the error for a missing table.
 	Classify func(error) error
 }
+
+// A Lock locks queues until the commit. The last argument of One is a queue's hash.
+// That of Many is an array of hashes, which it must lock in order.
+type Lock struct{ One, Many string }
 
 // A NewClaim is a claim to insert.
 type NewClaim struct {

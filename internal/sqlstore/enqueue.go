@@ -88,10 +88,10 @@ func (s *session) insert(ctx context.Context, claims []backend.Claim) (snapshot,
 	return snap, err
 }
 
-// locks returns a statement for each queue of keys, unless the dialect's lock is empty.
-// The queue's hash follows the other arguments.
-func (s *session) locks(lock string, keys []string, args ...any) (statements []Statement) {
-	if lock == "" {
+// locks returns the statement that locks the queues of keys, unless the dialect's lock
+// is empty. The queues' hashes follow the other arguments.
+func (s *session) locks(lock Lock, keys []string, args ...any) []Statement {
+	if lock.One == "" {
 		return nil
 	}
 	hashes := make([]int64, len(keys))
@@ -99,10 +99,10 @@ func (s *session) locks(lock string, keys []string, args ...any) (statements []S
 		hashes[i] = int64(Hash(s.name(key)))
 	}
 	slices.Sort(hashes) // against deadlock
-	for _, hash := range slices.Compact(hashes) {
-		statements = append(statements, s.statement(lock, append(slices.Clip(args), hash)...))
+	if hashes = slices.Compact(hashes); len(hashes) == 1 {
+		return []Statement{s.statement(lock.One, append(args, hashes[0])...)}
 	}
-	return statements
+	return []Statement{s.statement(lock.Many, append(args, hashes)...)}
 }
 
 // watched returns the column candidate, which is true for a group's member too.
@@ -111,22 +111,46 @@ func watched(c backend.Claim) bool { return c.Candidate || c.Member }
 // inserts returns the statements that add the claims.
 func (s *session) inserts(claims []backend.Claim) (statements []Statement) {
 	d := &s.dialect
-	rows := make([]NewClaim, len(claims))
-	for i, c := range claims {
-		name := s.name(c.Key)
-		rows[i] = NewClaim{name, []any{name, s.id, int64(c.ID), c.Weight, c.Limit, []byte(s.cfg.Owner), []byte(c.Value), watched(c)}}
-	}
-	if d.InsertMany != nil {
+	switch {
+	case d.InsertMany != nil:
+		rows := make([]NewClaim, len(claims))
+		for i, c := range claims {
+			rows[i] = s.newClaim(c)
+		}
 		query, args := d.InsertMany(rows)
-		return []Statement{s.statement(query, args...)}
-	}
-	for i, c := range claims {
-		statements = append(statements, s.statement(d.Insert, rows[i].Args...))
-		if watched(c) && d.Announce != "" {
-			statements = append(statements, s.statement(d.Announce, int64(0)))
+		statements = append(statements, s.statement(query, args...))
+	case d.InsertArrays != "" && len(claims) > 1:
+		statements = append(statements, s.insertArrays(claims))
+	default:
+		for _, c := range claims {
+			statements = append(statements, s.statement(d.Insert, s.newClaim(c).Args...))
 		}
 	}
+	if d.Announce != "" && slices.ContainsFunc(claims, watched) {
+		statements = append(statements, s.statement(d.Announce, int64(0)))
+	}
 	return statements
+}
+
+func (s *session) newClaim(c backend.Claim) NewClaim {
+	name := s.name(c.Key)
+	return NewClaim{name, []any{name, s.id, int64(c.ID), c.Weight, c.Limit, []byte(s.cfg.Owner), []byte(c.Value), watched(c)}}
+}
+
+// insertArrays returns the dialect's InsertArrays for the claims.
+func (s *session) insertArrays(claims []backend.Claim) Statement {
+	var names, values [][]byte
+	var ids, weights, limits []int64
+	var candidates []bool
+	for _, c := range claims {
+		if slices.Contains(ids, int64(c.ID)) { // one statement may not write a row twice
+			continue
+		}
+		names, values = append(names, s.name(c.Key)), append(values, []byte(c.Value))
+		ids, weights, limits = append(ids, int64(c.ID)), append(weights, c.Weight), append(limits, c.Limit)
+		candidates = append(candidates, watched(c))
+	}
+	return s.statement(s.dialect.InsertArrays, s.id, []byte(s.cfg.Owner), names, ids, weights, limits, values, candidates)
 }
 
 // whyGone tells a session that has ended from a claim that was evicted.
