@@ -155,6 +155,11 @@ func (r *reserve) fill(ctx context.Context) (err error) {
 func (r *reserve) connection(ctx context.Context) (*Conn, error) {
 	spare := r.canKeep()
 	if r.conn != nil && (!spare || !r.conn.usable(ctx)) {
+		// The check may have used up the time. The broken connection then keeps its
+		// place in the pool for the next attempt.
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		defer r.conn.giveBack() // last, or the application would get its place in the pool
 		r.conn = nil
 	}
