@@ -173,3 +173,32 @@ func TestBatchOfClaims(t *testing.T) {
 		})
 	}
 }
+
+func TestBatchNeverLandsBelowTheHolder(t *testing.T) {
+	t.Parallel()
+	server := testpostgres.Start(t)
+	db, raw := server.DB(t), server.DB(t)
+	db.SetMaxOpenConns(2) // one batch runs at a time
+	s := pooltest.Session(t, postgres.New(db), time.Minute)
+	const restart = "ALTER TABLE dsync_claims ALTER COLUMN seq RESTART WITH "
+	server.Exec(restart + "100")
+	_, _, err := s.Enqueue(t.Context(), pooltest.Mutex("held", 1))
+	storetest.Check(t, err)
+	server.Exec(restart + "1")
+
+	tx, err := raw.BeginTx(t.Context(), nil)
+	storetest.Check(t, err)
+	_, err = tx.ExecContext(t.Context(), "LOCK TABLE dsync_claims")
+	storetest.Check(t, err)
+	var calls sync.WaitGroup
+	for i, key := range []string{"first", "held", "free"} {
+		calls.Go(func() {
+			if _, granted, err := s.Enqueue(t.Context(), pooltest.Mutex(key, 2+i)); granted == (key == "held") || granted == backend.IsPermanent(err) {
+				t.Errorf("Enqueue on %q returned %t, %v", key, granted, err)
+			}
+		})
+		time.Sleep(100 * time.Millisecond) // the last two share a batch
+	}
+	storetest.Check(t, tx.Rollback())
+	calls.Wait()
+}
