@@ -123,6 +123,8 @@ func tallyAfterRemovals(t *testing.T, _ *sql.DB, b backend.Backend) {
 	c.Add(Long, 1, size, true)
 	c.Drop(c.Add(1, 7, size, true))
 	c.Add(10, 1, size, true)
+	c.Drop(c.Add(1, 1, size, false), c.Claims[1])
+	c.Add(1, 1, size, true)
 	c.Drop(c.Claims[0]) // the tally cannot see this one leave
 	c.Add(1, 1, size, true)
 	c.Add(1, 1, size, false)
