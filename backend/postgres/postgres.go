@@ -9,9 +9,9 @@
 // is a [sql.DB].
 //
 // Claims are rows, so a held lock pins no connection. The tables are created on
-// first use, or beforehand from [Schema]. A client that has had to wait keeps
-// one more connection, outside the pool, for LISTEN. Through a pooler such as
-// PgBouncer it polls instead.
+// first use, or beforehand from [Schema]. A client that waits opens one more
+// connection, outside the pool, for LISTEN, and closes it when it has been unused
+// for ten seconds. Through a pooler such as PgBouncer it polls instead.
 //
 // All of dsync's guarantees hold as long as the database keeps what it committed.
 package postgres
@@ -21,6 +21,7 @@ import (
 	"database/sql"
 	_ "embed"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -30,6 +31,26 @@ import (
 
 //go:embed schema.sql
 var schema string
+
+//go:embed delete.sql
+var deleteClaim string
+
+const (
+	// A retry must write too, or its commit would not wait for a standby.
+	rewrite = "UPDATE SET since = dsync_claims.since"
+
+	// A subquery hides an array's length from the planner, which would otherwise plan
+	// the statement again for each call.
+	fromHashes = " FROM unnest((SELECT ?::bigint[])) hash"
+	fromArrays = `SELECT queue, ?::bigint, id, weight, weight_limit, ?::bytea, value, candidate, {now} FROM unnest(
+		(SELECT ?::bytea[]), (SELECT ?::bigint[]), (SELECT ?::bigint[]), (SELECT ?::bigint[]), (SELECT ?::bytea[]), (SELECT ?::boolean[])
+		) AS claim (queue, id, weight, weight_limit, value, candidate)`
+)
+
+// lock returns the two forms of a statement that locks the queue written hash.
+func lock(statement string) sqlstore.Lock {
+	return sqlstore.Lock{One: strings.Replace(statement, "(hash)", "(?)", 1), Many: statement + fromHashes}
+}
 
 // Schema returns the statements that create dsync's tables, for databases in
 // which the application may not.
@@ -50,8 +71,11 @@ type Backend struct {
 // the pool is full, the backend briefly raises the pool's limit by one.
 //
 // If db is nil, [Backend.Open] fails.
-func New(db *sql.DB) *Backend {
-	b := &Backend{source: sqlSource{db}}
+func New(db *sql.DB) *Backend { return newOn(db, sqlSource{db}) }
+
+// newOn returns a backend whose source borrows from db.
+func newOn(db *sql.DB, source source) *Backend {
+	b := &Backend{source: source}
 	b.store = sqlstore.New(db, b.dialect())
 	return b
 }
@@ -87,27 +111,20 @@ func (b *Backend) dialect() sqlstore.Dialect {
 		Now:      "(extract(epoch FROM clock_timestamp()) * 1000 - 0.5)::bigint", // now() is from before any lock wait
 		Numbered: true,
 		// A sequence ignores the order of commits; the lock makes the two agree.
-		Lock:         plainScans + ", pg_advisory_xact_lock(?)",
-		LockToRemove: plainScans + ", set_config('lock_timeout', ?, true), pg_advisory_xact_lock(?), set_config('synchronous_commit', 'off', true)",
-		// A retry must write too, or its commit would not wait for a standby.
-		Insert: sqlstore.InsertFirst + "UPDATE SET since = dsync_claims.since" + keepOrder,
+		Lock:         lock(plainScans + ", pg_advisory_xact_lock(hash)"),
+		LockToRemove: lock(plainScans + ", set_config('lock_timeout', ?, true), pg_advisory_xact_lock(hash), set_config('synchronous_commit', 'off', true)"),
+		Insert:       sqlstore.InsertFirst + rewrite + keepOrder,
+		InsertArrays: sqlstore.InsertInto + fromArrays + " ON CONFLICT (session, id) DO " + rewrite + keepOrder,
 		// A commit becomes visible if its client gives up waiting for the standby.
 		Unreplicated: hasSyncStandby,
-		// Commits that notify take turns, so notify only if someone may listen.
-		// The subquery still sees the deleted row. A resignation waits for the
-		// disk after all, or a crash could show observers a former leader.
-		Delete: `WITH gone AS (DELETE FROM dsync_claims WHERE {claim} RETURNING queue, seq, candidate)
-			SELECT CASE WHEN candidate OR (SELECT sum(weight) > min(weight_limit) FROM dsync_claims c WHERE c.queue = gone.queue)
-				THEN pg_notify('dsync', seq::text || CASE WHEN candidate THEN 'c' ELSE '' END) END,
-				CASE WHEN candidate THEN set_config('synchronous_commit', NULL, true) END
-			FROM gone`,
-		InsertCell:  "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
-		Announce:    "SELECT pg_notify('dsync', ?::bigint::text || 'c')",
-		Width:       2,
-		Batch:       128,
-		RemoveBatch: 256,
-		Spend:       b.spend,
-		SpendWidth:  8,
+		Delete:       deleteClaim,
+		InsertCell:   "INSERT " + sqlstore.IntoCells + " ON CONFLICT DO NOTHING",
+		Announce:     "SELECT pg_notify('dsync', ?::bigint::text || 'c')",
+		Width:        2,
+		Batch:        128,
+		RemoveBatch:  256,
+		Spend:        b.spend,
+		SpendWidth:   8,
 		// A sweep that never waits cannot be part of a deadlock.
 		DropCells: `DELETE FROM dsync_cells WHERE name = ANY (ARRAY(
 			SELECT name FROM dsync_cells WHERE name {names} AND expires <= {now} FOR UPDATE SKIP LOCKED))`,
