@@ -16,6 +16,8 @@ func connectNear(t *testing.T) (*dsync.Client, *tap) {
 	link := newTap(memory.New())
 	c := connect(t, link)
 	is(t, hold(t, dsync.NewMutex(c, "first").Acquire).Release(), nil)
+	is(t, hold(t, dsync.NewMutex(c, "second").Acquire).Release(), nil)
+	time.Sleep(3 * time.Millisecond) // the timer that this call started will fire too early for the next
 	return c, link
 }
 

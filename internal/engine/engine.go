@@ -80,6 +80,7 @@ type Engine struct {
 	renewErr error             // why the last attempt failed, or nil
 	alarm    *time.Timer       // fires at the earliest deadline of a claim
 	enqueues throttle
+	inlines  inlineCalls
 	history  history
 
 	roster      Roster    // every waiter and lease
@@ -93,6 +94,7 @@ func newEngine(b backend.Backend, cfg Config) *Engine {
 		reopen:       make(chan struct{}, 1),
 		disconnected: make(chan struct{}),
 		enqueues:     throttle{window: maxEnqueues},
+		inlines:      inlineCalls{calls: make(map[*waiter]inlineCall)},
 		history:      history{seed: maphash.MakeSeed()},
 		removals:     make(tasks.Limit, maxRemovals),
 		queues:       make(map[string]*queue),

@@ -59,6 +59,9 @@ func (e *Engine) stop(why error) {
 	if e.alarm != nil {
 		e.alarm.Stop()
 	}
+	if e.inlines.timer != nil {
+		e.inlines.timer.Stop()
+	}
 	for _, cl := range e.claims {
 		if cl.state == held {
 			cl.lease.limit.stop()
