@@ -91,9 +91,10 @@ const (
 	draining
 )
 
-// settlingGrants is how many grants a run makes before it is measured. When hundreds of
+// settlingGrants returns how many grants a run makes before it is measured. When hundreds of
 // waiters join at once, some locks grant nothing for a second, which is not their steady rate.
-const settlingGrants = 32
+// And a client's first waits may open connections.
+func (w workload) settlingGrants() int64 { return int64(max(32, 3*w.clients)) }
 
 // A progress says how far a run has come.
 type progress struct {
@@ -118,11 +119,11 @@ func (r *rig) runWatched(window time.Duration, atEdge func()) sample {
 	var p progress
 	for i := range r.runners {
 		running.Go(func() {
-			defer p.grants.Add(settlingGrants) // a runner that fails must not leave the run settling
+			defer p.grants.Add(r.w.settlingGrants()) // a runner that fails must not leave the run settling
 			total.Add(r.runners[i].loop(r.w, &p))
 		})
 	}
-	for time.Sleep(window / 5); p.grants.Load() < settlingGrants; {
+	for time.Sleep(window / 5); p.grants.Load() < r.w.settlingGrants(); {
 		time.Sleep(window / 20)
 	}
 	atEdge()
