@@ -143,6 +143,36 @@ func TestRenewalSharesShortScripts(t *testing.T) {
 	}
 }
 
+// A pipelineCounter counts the pipelines that its client sends.
+type pipelineCounter struct {
+	redisstore.Client
+	sent *atomic.Int32
+}
+
+func (c pipelineCounter) DoAll(ctx context.Context, cmds []redisstore.Command) []redisstore.Result {
+	c.sent.Add(1)
+	return c.Client.DoAll(ctx, cmds)
+}
+
+// Two pipelines run at a time, so more would cost a distant client further round trips.
+func TestRenewalOfMutexesAndManyPermitsTakesOneRoundTrip(t *testing.T) {
+	client := pipelineCounter{rueidisconn.New(newAdmin(t, testredis.Start(t).Addr).client), new(atomic.Int32)}
+	store := redisstore.NewStore(redisstore.New(client))
+	s, err := store.Open(t.Context(), backend.Config{Namespace: "dsync", TTL: time.Minute})
+	storetest.Check(t, err)
+	defer s.Close()
+	const mutexes, permits = 500, 5000
+	claims := mutexClaims(mutexes + permits)
+	for i := range permits {
+		claims[i].Key, claims[i].Limit = "shared", permits
+	}
+	storetest.Check(t, errors.Join(enqueueAll(t, probed(t, s), claims)...))
+	client.sent.Store(0)
+	if live, sent := len(renewAll(t, s, claims).Live), client.sent.Load(); live != len(claims) || sent > 2 {
+		t.Errorf("%d pipelines renewed %d of %d claims", sent, live, len(claims))
+	}
+}
+
 func TestBadKeysFailOnlyTheirOwnSteps(t *testing.T) {
 	for name, spoil := range map[string][]string{
 		"wrong type":   {"MSET", "dsync:q:{k30}", "x", "dsync:q:{k31}", "x"},

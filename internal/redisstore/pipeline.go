@@ -29,9 +29,6 @@ var errSilent = errors.New("the key's server did not answer")
 // fails only if ctx ends.
 func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
 	depth, width := pipelineDepth, 2
-	for _, r := range runs {
-		depth = min(depth, max(pipelineDepth/(1+len(r.moreKeys)), 1))
-	}
 	var enough <-chan time.Time
 	if c.cluster {
 		// A silent shard holds up every pipeline that has one of its keys. So after
@@ -48,7 +45,7 @@ func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
 
 	// Each pipeline works on a copy, since it may outlive the call.
 	type outcome struct{ runs, copied []Run }
-	chunks := slices.Collect(slices.Chunk(runs, depth))
+	chunks := split(runs, depth)
 	done := make(chan outcome, len(chunks))
 	for i := range runs {
 		runs[i].Err = errSilent
@@ -73,6 +70,20 @@ func (c *Conn) EvalAll(ctx context.Context, s Script, runs []Run) error {
 	}
 	c.troubled.Store(slices.ContainsFunc(runs, func(r Run) bool { return r.Err != nil }))
 	return nil
+}
+
+// split cuts runs into chunks of at most depth keys. A run with more has a chunk to itself.
+func split(runs []Run, depth int) (chunks [][]Run) {
+	for len(runs) > 0 {
+		n, keys := 1, 1+len(runs[0].moreKeys)
+		for ; n < len(runs); n++ {
+			if keys += 1 + len(runs[n].moreKeys); keys > depth {
+				break
+			}
+		}
+		chunks, runs = append(chunks, runs[:n]), runs[n:]
+	}
+	return chunks
 }
 
 func (c *Conn) pipeline(ctx context.Context, s Script, all []Run) {
