@@ -51,6 +51,7 @@ type server struct {
 	peers      []contender
 	ratePeers  []limiter // rates are measured only where there are some
 	maxClients int
+	maxLeases  int // of one client; 0 for no limit
 }
 
 // A deployment is a server's process, which clients reach directly or through a relay.

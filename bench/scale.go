@@ -65,6 +65,9 @@ func holdKeys(ctx context.Context, c *dsync.Client, leases []*dsync.Lease) {
 }
 
 func heldLeases(s *server, n int) string {
+	if s.maxLeases > 0 && n > s.maxLeases {
+		return "past the limit for one client"
+	}
 	c, leases := s.open(quiet), make([]*dsync.Lease, n)
 	defer c.Close()
 	bytes, goroutines := heap(), runtime.NumGoroutine()

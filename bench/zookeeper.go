@@ -19,7 +19,7 @@ func startZooKeeper(h *host) deployment {
 
 func zooKeeperAt(s *testserver.Server, addr string) *server {
 	requests := func() int { return s.Metric("zk_packets_received") }
-	return &server{open: opener(urlAt(s, addr)), requests: requests, maxClients: 1000, peers: []contender{
+	return &server{open: opener(urlAt(s, addr)), requests: requests, maxClients: 1000, maxLeases: 16_000, peers: []contender{
 		{name: "zk.Lock", role: peer, requests: requests, connect: func(workload) client {
 			c, _, err := zk.Connect([]string{addr}, ttl, zk.WithLogger(log.New(io.Discard, "", 0)))
 			must(err)
