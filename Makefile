@@ -11,16 +11,17 @@ WITH_KUBERNETES := DSYNC_KUBE_APISERVER=$$(scripts/kube-apiserver.sh) && export 
 
 DURATION := 5m
 SEED := $(shell date +%s)
-SEEDS := 5000
+OPERATIONS := 10000000
 
 .PHONY: test sim sim-planted torture bench fuzz api check-api check-install test-etcd37 lint packages linter
 
 test: packages
 	@scripts/test.sh
 
-# The simulation, on SEEDS seeds.
+# The simulation, until it has made OPERATIONS operations, or on SEEDS seeds if that is set.
+# One thread is fastest, since goroutines on a fake clock mostly wake each other.
 sim:
-	go test ./internal/sim -timeout 0 -v -seeds $(SEEDS)
+	GOGC=400 go test ./internal/sim -timeout 0 -v -cpu 1 -run Simulation $(if $(SEEDS),-seeds $(SEEDS),-operations $(OPERATIONS))
 
 # Shows that the simulation catches each planted bug.
 sim-planted:

@@ -11,6 +11,7 @@
 //
 //	go test ./internal/sim               # 200 seeds, or 25 with -short
 //	go test ./internal/sim -seeds 5000
+//	go test ./internal/sim -run Simulation -operations 10000000
 //	go test ./internal/sim -run Simulation -seed 17 -v   # replay one seed
 //	go test ./internal/sim -planted -v   # show that planted bugs are caught
 //

@@ -19,12 +19,15 @@ var (
 	onlyFleets  = flag.Bool("fleets", false, "skip the seeds that have no fleet of workers")
 	onlyScripts = flag.Bool("scripts", false, "run only the seeds that have a job or a latch, as many as -seeds says")
 	onlyRecords = flag.Bool("records", false, "run only the seeds on a store of records, as many as -seeds says")
+	enough      = flag.Int("operations", 0, "run seeds of every kind until they have made `N` operations")
 	oneSeed     = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
 const (
 	replays     = 100
 	fullReports = 3 // later failures get one line each
+
+	progressEvery = 2000 // runs
 
 	// stuckAfter is real time. The fake clock stops while a goroutine spins or
 	// waits for a mutex, so only the real one can notice that.
@@ -35,11 +38,21 @@ func TestSimulation(t *testing.T) {
 	// This makes a stack show the label that simulate sets.
 	t.Setenv("GODEBUG", os.Getenv("GODEBUG")+",tracebacklabels=1")
 	var runs, failed, operations int
+	byMethod := make(map[string]int)
 	broken, excepted := make(map[promise]int), make(map[exception]int)
 	for _, seed := range seeds() {
+		if *enough > 0 && operations >= *enough {
+			break
+		}
 		w := simulate(t, seed)
 		runs++
 		operations += len(w.calls)
+		for _, c := range w.calls {
+			byMethod[c.method.name]++
+		}
+		if runs%progressEvery == 0 {
+			fmt.Printf("sim: %d runs and %d operations so far\n", runs, operations)
+		}
 		for e := range w.exceptions {
 			excepted[e]++
 		}
@@ -67,6 +80,9 @@ func TestSimulation(t *testing.T) {
 	for _, e := range slices.Sorted(maps.Keys(excepted)) {
 		fmt.Printf("sim: in %d runs, %s\n", excepted[e], e)
 	}
+	if *enough > 0 {
+		fmt.Printf("sim: operations by method: %v\n", byMethod)
+	}
 	fmt.Printf("sim: %d runs, %d operations, %d runs failed\n", runs, operations, failed)
 }
 
@@ -83,6 +99,8 @@ func seeds() (list []uint64) {
 	switch {
 	case *oneSeed != 0:
 		return slices.Repeat([]uint64{*oneSeed}, replays)
+	case *enough > 0:
+		return everyKind()
 	case n == 0 && testing.Short():
 		n = 25
 	case n == 0:
@@ -106,6 +124,18 @@ func seeds() (list []uint64) {
 	for i := range n {
 		if seed := uint64(i + 1); !*onlyFleets || newWorld(seed).fleet != noFleet {
 			list = append(list, seed)
+		}
+	}
+	return list
+}
+
+// everyKind returns all the seeds, with the kinds interleaved. Scripts and records get a
+// small share, because they take several times as long for each operation.
+func everyKind() (list []uint64) {
+	const share = 16
+	for seed := uint64(1); seed < scriptSeeds; seed++ {
+		if list = append(list, seed); seed%share == 0 {
+			list = append(list, scriptSeeds+seed/share, recordSeeds+seed/share)
 		}
 	}
 	return list
