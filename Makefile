@@ -3,8 +3,6 @@ GOLANGCI_LINT_VERSION := 2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
-ETCD37_VERSION := 3.7.4
-ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 
 # Starts a recipe whose command uses a Kubernetes API server if there is one.
 WITH_KUBERNETES := DSYNC_KUBE_APISERVER=$$(scripts/kube-apiserver.sh) && export DSYNC_KUBE_APISERVER &&
@@ -13,7 +11,7 @@ DURATION := 5m
 SEED := $(shell date +%s)
 OPERATIONS := 10000000
 
-.PHONY: test sim sim-planted torture bench fuzz api check-api check-install test-etcd37 lint packages linter
+.PHONY: test sim sim-planted torture bench fuzz api check-api check-install test-newest lint packages linter
 
 test: packages
 	@scripts/test.sh
@@ -36,12 +34,9 @@ torture: packages
 bench: packages
 	$(WITH_KUBERNETES) go -C bench run . -doc ../docs/performance.md
 
-# The etcd backend's tests on etcd 3.7 in place of the installed server.
-test-etcd37: packages $(ETCD37)
-	DSYNC_REQUIRE_SERVERS=1 DSYNC_ETCD="$(ETCD37)" go test -race -count=1 ./backend/etcd/...
-
-$(ETCD37):
-	scripts/build-etcd.sh $(ETCD37_VERSION) "$@"
+# The conformance suite on the newest servers in place of Debian's. SERVERS=etcd picks one.
+test-newest: packages
+	scripts/test-newest.sh $(SERVERS)
 
 fuzz:
 	scripts/fuzz.sh 30s

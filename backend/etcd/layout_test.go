@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver/testetcd"
 )
@@ -30,6 +31,27 @@ func TestFormat1(t *testing.T) {
 	if storetest.Check(t, err); !regexp.MustCompile(`^dsync/group/[0-9a-f]+-[0-9a-f]+\ndsync1 1 9223372036854775807 \d{13} 2 mesecond\n$`).Match(written) {
 		t.Errorf("the group is %q", written)
 	}
+}
+
+func TestFormat1OfACountedClaim(t *testing.T) {
+	s := testetcd.Start(t)
+	for _, kv := range [][2]string{
+		{"dsync/k/8of20.7-1", "dsync1 8 20 1700000000000 3 new"},
+		{"dsync/k/7-2", "dsync1 4 20 1700000000001 3 old"},
+	} {
+		storetest.Check(t, testetcd.Etcdctl(t, s, "put", kv[0], kv[1]).Run())
+	}
+	permits := dsync.NewSemaphore(storetest.Open(t, s.URL, dsync.WithOwner("me")), "k", 20)
+	l, err := permits.TryAcquire(t.Context(), 8)
+	storetest.Check(t, err)
+	if _, err := permits.TryAcquire(t.Context(), 1); !errors.Is(err, dsync.ErrBusy) {
+		t.Errorf("with all 20 permits held: %v", err)
+	}
+	written, err := testetcd.Etcdctl(t, s, "get", "--prefix", "dsync/k/").Output()
+	if storetest.Check(t, err); !regexp.MustCompile(`(?m)^dsync/k/8of20\.[0-9a-f]+-[0-9a-f]+\ndsync1 8 20 \d+ 2 me$`).Match(written) {
+		t.Errorf("the queue is %q", written)
+	}
+	storetest.Check(t, l.Release())
 }
 
 // Reading a queue costs the server a step for every name that it has had.
