@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,46 @@ func TestClaimGoesInHalfATTLAfterOneLostRequest(t *testing.T) {
 				noClaims(t, c)
 			})
 		}
+	}
+}
+
+// claimByClaim is a store whose renewals report only the claims that they were asked about.
+type claimByClaim struct{ backend.Backend }
+
+type claimByClaimSession struct{ backend.Session }
+
+func (b claimByClaim) Open(ctx context.Context, cfg backend.Config) (backend.Session, error) {
+	s, err := b.Backend.Open(ctx, cfg)
+	return claimByClaimSession{s}, err
+}
+
+func (s claimByClaimSession) Renew(ctx context.Context, claims []backend.Ref) (backend.Renewal, error) {
+	r, err := s.Session.Renew(ctx, claims)
+	r.Live = slices.DeleteFunc(r.Live, func(live backend.Ref) bool {
+		return !slices.ContainsFunc(claims, func(asked backend.Ref) bool { return asked.ID == live.ID })
+	})
+	return r, err
+}
+
+func TestClaimGoesInHalfATTLAfterRemovalsHaveLongFailed(t *testing.T) {
+	const ttl = 8 * time.Second
+	for outage := 2 * ttl; outage < 3*ttl; outage += ttl / 8 {
+		bubble(t, outage.String(), func(t *testing.T) {
+			link := newTap(claimByClaim{memory.New()})
+			c := connect(t, link, dsync.WithTTL(ttl))
+			l := hold(t, dsync.NewMutex(c, "k").Acquire)
+			link.set(func(_ context.Context, method string) error {
+				if method == "Remove" {
+					return errors.New("connection reset")
+				}
+				return nil
+			})
+			is(t, l.Release(), dsync.ErrUnavailable)
+			time.Sleep(outage)
+			link.set(nil)
+			time.Sleep(ttl / 2)
+			noClaims(t, c)
+		})
 	}
 }
 

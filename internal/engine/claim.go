@@ -23,6 +23,9 @@ type claim struct {
 	expected bool // the running renewal must find it in the store
 	handoffs uint8
 
+	edits   uint64 // counts the calls of SetValue
+	written uint64 // the latest of them whose value the store has confirmed
+
 	until     time.Time          // its deadline; once watched, when to stop watching
 	granted   time.Time          // when it became held
 	lease     *Lease             // its latest holder

@@ -18,6 +18,9 @@ const doubtTTLs = 2
 
 // remove takes a leaving claim out of the store, and retries errors. It takes
 // the mutex itself.
+//
+// After doubtTTLs the engine lets go of the claim, so that renewals stop keeping it
+// alive. The retries go on for one more TTL, which is as long as it can then last.
 func (cl *claim) remove() {
 	e := cl.queue.engine
 	retry := e.NewRetry()
@@ -34,7 +37,7 @@ func (cl *claim) remove() {
 			}
 			cl.become(cl.afterRemoval())
 		}
-		done := cl.state != leaving
+		done := isAnswer(err) || cl.state != leaving && (cl.stuck == nil || time.Since(giveUp) > e.TTL)
 		e.mu.Unlock()
 		if done || !retry.Pause(e.life) {
 			return

@@ -31,13 +31,15 @@ func (l *Lease) SetValue(ctx context.Context, value string) error {
 	}
 	e.mu.Lock()
 	cl.Value = value
+	cl.edits++
+	edit := cl.edits
 	e.mu.Unlock()
 	if _, over := l.wanted(); over != nil {
 		return over
 	}
 	over, err := askUntil(ctx, e.life, e, keyName(l.key), AnswerTimeout, func(ctx context.Context, _ *Session) (error, error) {
 		for {
-			switch over, err := l.writeValue(ctx); {
+			switch over, err := l.writeValue(ctx, edit); {
 			case isGone(err):
 				e.CheckExpiry(cl.session, err)
 				e.notified(cl.Ref)
@@ -57,20 +59,28 @@ func (l *Lease) SetValue(ctx context.Context, value string) error {
 	return err
 }
 
+// A draft is a claim with its latest value.
+type draft struct {
+	backend.Claim
+	edit, written uint64 // the claim's edits and written
+}
+
 // wanted returns l's claim with its latest value, or why that can no longer be set.
 // It takes the mutex itself.
-func (l *Lease) wanted() (_ backend.Claim, over error) {
+func (l *Lease) wanted() (_ draft, over error) {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
 	if l.checkDeadline(time.Now()); l.released && l.lost == nil {
-		return backend.Claim{}, KeyError(ErrReleased, l.key, nil)
+		return draft{}, KeyError(ErrReleased, l.key, nil)
 	}
-	return l.claim.Claim, l.lost
+	return draft{l.claim.Claim, l.claim.edits, l.claim.written}, l.lost
 }
 
 // writeValue makes one attempt, without the mutex. An attempt can outlive its caller.
 // It picks the value only once it has the stamp, so it never replaces a later one.
-func (l *Lease) writeValue(ctx context.Context) (over, err error) {
+// It writes nothing if that edit or a later one is stored already. Otherwise the attempts
+// of several calls would keep making each other's stamps stale.
+func (l *Lease) writeValue(ctx context.Context, edit uint64) (over, err error) {
 	s := l.claim.session
 	if err := s.CheckEditor(); err != nil {
 		return nil, err
@@ -81,9 +91,15 @@ func (l *Lease) writeValue(ctx context.Context) (over, err error) {
 		return nil, err
 	}
 	want, over := l.wanted()
-	if over != nil {
+	if over != nil || want.written >= edit {
 		return over, nil
 	}
-	defer s.link.receive(s.link.send(), &err)
-	return nil, s.editor.SetValue(ctx, want, stamp)
+	sent = s.link.send()
+	err = s.editor.SetValue(ctx, want.Claim, stamp)
+	if s.link.receive(sent, &err); err == nil {
+		l.engine.mu.Lock()
+		defer l.engine.mu.Unlock()
+		l.claim.written = max(l.claim.written, want.edit)
+	}
+	return nil, err
 }
