@@ -61,3 +61,79 @@ func ExampleLatch() {
 	// missing: []
 	// <nil>
 }
+
+func ExampleOnce() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	for range 3 {
+		err := dsync.NewOnce(client, "migrations/7").Do(ctx, func(context.Context, *dsync.Lease) error {
+			fmt.Println("migrating")
+			return nil
+		})
+		if err != nil {
+			panic(err)
+		}
+	}
+	// Output: migrating
+}
+
+func ExamplePeriodic() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	// Each replica's own scheduler calls this.
+	report := dsync.NewPeriodic(client, "reports/yearly", 365*24*time.Hour)
+	for range 2 {
+		fmt.Println(report.Do(ctx, func(context.Context, *dsync.Lease) error { return nil }))
+	}
+	// Output:
+	// true <nil>
+	// false <nil>
+}
+
+// A status page shows which replica is running the job.
+func ExampleJobRun() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New(), dsync.WithOwner("billing-1"), dsync.WithLogger(zap.NewNop()))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	showStatus := func() {
+		last, err := dsync.NewJob(client, "invoices", nil).Last(ctx)
+		switch {
+		case err != nil:
+			panic(err)
+		case last.Started.IsZero():
+			fmt.Println("it has never run")
+		case last.Ended.IsZero():
+			fmt.Println("it is running on", last.Owner)
+		default:
+			fmt.Println("it has ended, and failed:", last.Err != "")
+		}
+	}
+
+	showStatus()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	_ = dsync.NewJob(client, "invoices", every(time.Millisecond)).Run(running, func(context.Context, time.Time, *dsync.Lease) error {
+		showStatus()
+		stop() // Run then returns context.Canceled
+		return nil
+	})
+	showStatus()
+	// Output:
+	// it has never run
+	// it is running on billing-1
+	// it has ended, and failed: false
+}

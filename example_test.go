@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
-	"log/slog"
-	"os"
 	"sync"
 	"time"
 
@@ -96,179 +93,102 @@ func ExampleSemaphore() {
 	// running on 4
 }
 
-func ExampleElection() {
+func ExampleMultiMutex() {
 	ctx := context.Background()
-	client, err := dsync.Open(ctx, "mem://example")
-	if err != nil {
-		panic(err)
-	}
-	defer client.Close()
-
-	election := dsync.NewElection(client, "scheduler")
-	err = election.Run(ctx, "node-1", func(ctx context.Context, _ *dsync.Lease) error {
-		// A real leader works here until ctx ends.
-		leader, err := election.Leader(ctx)
-		if err != nil {
-			return err
-		}
-		fmt.Println(leader.Value, "leads")
-		return nil
-	})
-	if err != nil {
-		panic(err)
-	}
-	if _, err := election.Leader(ctx); errors.Is(err, dsync.ErrNoLeader) {
-		fmt.Println("nobody leads")
-	}
-	// Output:
-	// node-1 leads
-	// nobody leads
-}
-
-// open returns a client for an example.
-func open() (context.Context, *dsync.Client) {
 	client, err := dsync.NewClient(memory.New())
 	if err != nil {
 		panic(err)
 	}
-	return context.Background(), client
-}
-
-func ExampleLimiter() {
-	ctx, client := open()
-	defer client.Close()
-
-	emails := dsync.NewLimiter(client, "emails/42", dsync.Rate{N: 1, Per: time.Hour, Burst: 2})
-	for range 3 {
-		err := emails.TryWait(ctx)
-		if limit, ok := errors.AsType[*dsync.RateError](err); ok {
-			fmt.Println("retry in", limit.RetryAfter.Round(time.Minute))
-		} else if err == nil {
-			fmt.Println("sent")
-		}
-	}
-	// Output:
-	// sent
-	// sent
-	// retry in 1h0m0s
-}
-
-func ExampleLimiter_Pause() {
-	ctx, client := open()
-	defer client.Close()
-
-	// The provider has answered 429, and asked for 30 seconds of quiet.
-	api := dsync.NewLimiter(client, "provider", dsync.Rate{N: 10, Per: time.Second, Burst: 10})
-	if err := api.Pause(ctx, 30*time.Second); err != nil {
-		log.Print(err)
-	}
-	if limit, ok := errors.AsType[*dsync.RateError](api.TryWait(ctx)); ok {
-		fmt.Println(limit.Key, "resumes in", limit.RetryAfter.Round(10*time.Second))
-	}
-	// Output: provider resumes in 30s
-}
-
-func ExampleGate_Spending() {
-	ctx, client := open()
-	defer client.Close()
-
-	calls := dsync.NewGate(client, "llm/acme", 20, dsync.Rate{N: 600, Per: time.Minute, Burst: 20})
-	tokens := dsync.NewLimiter(client, "llm/acme/tokens", dsync.Rate{N: 1000, Per: 24 * time.Hour, Burst: 5000})
-
-	const estimate = 1200
-	err := calls.Spending(tokens, estimate).Do(ctx, func(ctx context.Context, _ *dsync.Lease) error {
-		used := 700 // as the provider's reply says
-		return tokens.Adjust(ctx, used-estimate)
-	})
-	status, _ := tokens.Status(ctx)
-	fmt.Println(err, status.Remaining)
-	// Output: <nil> 4300
-}
-
-func ExampleGate() {
-	ctx, client := open()
-	defer client.Close()
-
-	// At most 5 calls in flight and 100 a minute, across the whole fleet.
-	api := dsync.NewGate(client, "api/acme", 5, dsync.Rate{N: 100, Per: time.Minute, Burst: 10})
-	fmt.Println(api.Do(ctx, func(context.Context, *dsync.Lease) error {
-		fmt.Println("calling")
-		return nil
-	}))
-	// Output:
-	// calling
-	// <nil>
-}
-
-func ExampleOnce() {
-	ctx, client := open()
-	defer client.Close()
-
-	for range 3 {
-		err := dsync.NewOnce(client, "migrations/7").Do(ctx, func(context.Context, *dsync.Lease) error {
-			fmt.Println("migrating")
-			return nil
-		})
-		if err != nil {
-			panic(err)
-		}
-	}
-	// Output: migrating
-}
-
-func ExamplePeriodic() {
-	ctx, client := open()
-	defer client.Close()
-
-	// Each replica's own scheduler calls this.
-	report := dsync.NewPeriodic(client, "reports/yearly", 365*24*time.Hour)
-	for range 2 {
-		fmt.Println(report.Do(ctx, func(context.Context, *dsync.Lease) error { return nil }))
-	}
-	// Output:
-	// true <nil>
-	// false <nil>
-}
-
-func ExampleClient_Snapshot() {
-	ctx, client := open()
-	defer client.Close()
-
-	mu := dsync.NewMutex(client, "stock/42", dsync.WithLabel("stock"))
-	err := mu.Do(ctx, func(context.Context, *dsync.Lease) error {
-		for _, held := range client.Snapshot().Held {
-			fmt.Println(held.Primitive, held.Key, held.Label, time.Since(held.Since) < time.Minute)
-		}
-		return nil
-	})
-	fmt.Println(len(client.Snapshot().Held), err)
-	// Output:
-	// mutex stock/42 stock true
-	// 0 <nil>
-}
-
-func ExampleWithSlog() {
-	logger := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	client, err := dsync.Open(context.Background(), "mem://example", dsync.WithSlog(logger.With("component", "locks")))
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer client.Close()
-	fmt.Println(client.Ping(context.Background()))
-	// Output: <nil>
-}
-
-func ExampleMultiMutex() {
-	ctx, client := open()
 	defer client.Close()
 
 	balances := map[string]int{"alpha": 10, "beta": 0}
 	both := dsync.NewMultiMutex(client, []string{"beta", "alpha"})
-	err := both.Do(ctx, func(context.Context, map[string]*dsync.Lease) error {
+	err = both.Do(ctx, func(context.Context, map[string]*dsync.Lease) error {
 		balances["alpha"] -= 4
 		balances["beta"] += 4
 		return nil
 	})
 	fmt.Println(balances, err)
 	// Output: map[alpha:6 beta:4] <nil>
+}
+
+// Acquire returns a lease, for work that does not fit in one callback.
+func ExampleLease() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	lease, err := dsync.NewMutex(client, "orders/42").Acquire(ctx)
+	if err != nil {
+		panic(err)
+	}
+	// Give lease.Context() to the work, so that the work stops if the lease is lost.
+	fmt.Println(lease.Key(), "is held:", lease.Err() == nil)
+
+	if err := lease.Release(); err != nil {
+		panic(err)
+	}
+	<-lease.Context().Done()
+	fmt.Println("released:", errors.Is(context.Cause(lease.Context()), dsync.ErrReleased))
+	// Output:
+	// orders/42 is held: true
+	// released: true
+}
+
+// A resource keeps the greatest token that it has seen, and refuses smaller ones.
+// Package fence does this for databases and HTTP handlers.
+func ExampleToken() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	var tokens []dsync.Token
+	for range 2 {
+		err := dsync.NewMutex(client, "stock/42").Do(ctx, func(_ context.Context, lease *dsync.Lease) error {
+			tokens = append(tokens, lease.Token())
+			return nil
+		})
+		if err != nil {
+			panic(err)
+		}
+	}
+
+	var greatest dsync.Token
+	write := func(t dsync.Token) bool {
+		greatest = max(greatest, t)
+		return t == greatest
+	}
+	fmt.Println("the second holder writes:", write(tokens[1]))
+	fmt.Println("the first holder's late write is accepted:", write(tokens[0]))
+	// Output:
+	// the second holder writes: true
+	// the first holder's late write is accepted: false
+}
+
+// A request gives up if the lock stays busy for too long.
+func ExampleOption() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New())
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	lease, err := dsync.NewMutex(client, "orders/42").Acquire(ctx)
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = lease.Release() }()
+
+	mu := dsync.NewMutex(client, "orders/42", dsync.WithMaxWait(time.Millisecond), dsync.WithLabel("orders"))
+	if _, err := mu.Acquire(ctx); errors.Is(err, dsync.ErrBusy) {
+		fmt.Println("someone else is editing this order")
+	}
+	// Output: someone else is editing this order
 }

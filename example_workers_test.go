@@ -119,3 +119,85 @@ func ExampleWithMaxHold() {
 	fmt.Println(errors.Is(err, dsync.ErrLost))
 	// Output: true
 }
+
+func ExampleElection() {
+	ctx := context.Background()
+	client, err := dsync.Open(ctx, "mem://example")
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	election := dsync.NewElection(client, "scheduler")
+	err = election.Run(ctx, "node-1", func(ctx context.Context, _ *dsync.Lease) error {
+		// A real leader works here until ctx ends.
+		leader, err := election.Leader(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Println(leader.Value, "leads")
+		return nil
+	})
+	if err != nil {
+		panic(err)
+	}
+	if _, err := election.Leader(ctx); errors.Is(err, dsync.ErrNoLeader) {
+		fmt.Println("nobody leads")
+	}
+	// Output:
+	// node-1 leads
+	// nobody leads
+}
+
+// A follower finds the leader's address, to forward writes to it.
+func ExampleLeader() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New(), dsync.WithOwner("db-1"))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	election := dsync.NewElection(client, "primary")
+	lease, err := election.Campaign(ctx, "10.0.0.7:5432")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = lease.Release() }()
+
+	leader, err := election.Leader(ctx) // on any replica
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println("forward to", leader.Owner, "at", leader.Value)
+	// Output: forward to db-1 at 10.0.0.7:5432
+}
+
+// A member publishes its state as its value, and a load balancer reads it.
+func ExampleMember() {
+	ctx := context.Background()
+	client, err := dsync.NewClient(memory.New(), dsync.WithOwner("web-1"))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	servers := dsync.NewGroup(client, "web")
+	me, err := servers.Join(ctx, "ready")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = me.Release() }()
+	if err := me.SetValue(ctx, "draining"); err != nil {
+		panic(err)
+	}
+
+	members, err := servers.Members(ctx)
+	if err != nil {
+		panic(err)
+	}
+	for _, m := range members {
+		fmt.Println(m.Owner, "is", m.Value)
+	}
+	// Output: web-1 is draining
+}

@@ -9,7 +9,7 @@ import (
 )
 
 // New York's clocks skip from 02:00 to 03:00 on 14 March 2027.
-func ExampleParse() {
+func ExampleSchedule_Next() {
 	s, err := cron.Parse("CRON_TZ=America/New_York 30 2 * * *", nil)
 	if err != nil {
 		log.Fatal(err)

@@ -13,7 +13,7 @@ import (
 )
 
 // This takes a lock through the service's own client, and fences the write that it guards.
-func ExampleNew() {
+func ExampleBackend() {
 	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
 	defer rdb.Close()
 
@@ -31,4 +31,24 @@ func ExampleNew() {
 		return err
 	})
 	fmt.Println(err)
+}
+
+// A grant counts only when a replica has it too, so a failover to that replica keeps the lock.
+func ExampleOption() {
+	rdb := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "mymaster", SentinelAddrs: []string{"localhost:26379"}})
+	defer rdb.Close()
+
+	client, err := dsync.NewClient(goredis.New(rdb, goredis.WithReplicas(1)))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	err = dsync.NewMutex(client, "payouts").Do(context.Background(), func(_ context.Context, lease *dsync.Lease) error {
+		fmt.Println("paying with the token", lease.Token())
+		return nil
+	})
+	if err != nil {
+		panic(err)
+	}
 }

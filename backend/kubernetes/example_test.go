@@ -12,7 +12,7 @@ import (
 )
 
 // This takes a lock as the pod's service account.
-func ExampleNew() {
+func ExampleBackend() {
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		log.Panic(err)
@@ -34,7 +34,7 @@ func ExampleNew() {
 
 // This replaces client-go's leaderelection on the Lease "scheduler-lock". Old and new
 // replicas never lead at once, so an ordinary rolling deploy will do.
-func ExampleWithLease() {
+func ExampleOption() {
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		log.Panic(err)
