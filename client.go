@@ -25,13 +25,14 @@ func newClient(e *engine.Engine) *Client {
 // Shutdown fails all waiters with [ErrClosed] and ends the context of every
 // lease. It then keeps renewing until all leases have been released or ctx ends.
 //
-// A lease that is still held then is left to expire. It is never freed while its
-// holder may be at work. Shutdown then returns an error that matches ctx's.
+// A lease that is still held then is left to expire. Shutdown does not free it,
+// because its holder may still be working. Shutdown then returns an error that matches
+// ctx's.
 //
-// When Shutdown returns, the connections that [Open] made are closed. No goroutine
-// of the client remains, unless a hook or the logger still blocks one. Shutdown
-// may be called more than once, even from a hook. The call that stops waiting
-// first decides the result, and all calls return that.
+// When Shutdown returns, the connections that [Open] made are closed. No goroutine of
+// the client remains, unless a hook or the logger still blocks one. Shutdown may be
+// called more than once, even from a hook. All calls return the same result: that of
+// the first call to stop waiting.
 func (c *Client) Shutdown(ctx context.Context) error { return c.engine.Shutdown(ctx) }
 
 // Close is [Client.Shutdown] with one second to release the leases.

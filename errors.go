@@ -9,8 +9,8 @@ import (
 // Test for these errors with [errors.Is]: most come wrapped with the key and
 // the cause.
 var (
-	// ErrBusy reports that someone else held the key or was ahead in its queue,
-	// and the call would not wait, or would wait no longer.
+	// ErrBusy reports that someone else held the key or was ahead in its queue, and the
+	// call was not allowed to wait, or reached its [WithMaxWait] limit.
 	ErrBusy = engine.ErrBusy
 
 	// ErrLost reports that a lease ended without being released, so that
@@ -43,6 +43,7 @@ var (
 	// asked.
 	ErrInvalid = engine.ErrInvalid
 
-	// ErrStaleToken reports a token whose lease has ended or been overtaken.
+	// ErrStaleToken reports a token that is too old: its lease has ended, or a fence has
+	// seen a greater token.
 	ErrStaleToken = engine.ErrStaleToken
 )

@@ -8,9 +8,10 @@ import "github.com/dsync-go/dsync/internal/engine"
 // namespace and store.
 //
 // A holder may lose its lease without knowing it. To be safe from that holder, a
-// resource keeps the greatest token that it has seen, and refuses smaller ones.
-// It must record a token before it lets the holder read. Only the tokens of
-// exclusive leases raise this fence. A reader's token is only checked against it.
+// resource keeps the greatest token that it has seen, and refuses smaller ones. It
+// must record a token before it lets the holder read. That greatest token is called
+// the fence. Only the tokens of exclusive leases raise it. A reader's token is only
+// checked against it.
 //
 // A Token fits a SQL BIGINT. In JSON it is a string, since it can pass 2^53.
 type Token int64

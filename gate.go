@@ -35,7 +35,7 @@ func (g *Gate) Spending(other *Limiter, n int) *Gate {
 }
 
 // Within returns a copy of g that waits for at most d, as if it had been made with
-// [WithMaxWait]. If g has a shorter longest wait, the copy keeps that.
+// [WithMaxWait]. If g already has a shorter limit, the copy keeps that.
 func (g *Gate) Within(d time.Duration) *Gate {
 	copied := *g
 	if own := &copied.limiter; !own.impatient || d < own.maxWait {
@@ -45,7 +45,7 @@ func (g *Gate) Within(d time.Duration) *Gate {
 }
 
 // Limiter returns the gate's own rate, with the gate's options but without the
-// limiters that Spending has joined. Use it to pause the gate, or to see what
+// limiters that [Gate.Spending] has added. Use it to pause the gate, or to see what
 // remains.
 func (g *Gate) Limiter() *Limiter {
 	l := &Limiter{target: g.limiter.target, rate: g.limiter.rate}
@@ -53,8 +53,9 @@ func (g *Gate) Limiter() *Limiter {
 	return l
 }
 
-// Acquire is [Mutex.Acquire] for a permit. It then waits for the rate.
-// [WithMaxWait] bounds both waits together, and a refusal spends neither.
+// Acquire is [Mutex.Acquire] for a permit. It then waits for the rate. [WithMaxWait]
+// limits the total of both waits. A call that is refused keeps no permit and spends no
+// token.
 func (g *Gate) Acquire(ctx context.Context) (*Lease, error) { return g.enter(ctx, false) }
 
 // TryAcquire is like Acquire, but never waits. It returns [ErrBusy] if no permit

@@ -9,10 +9,10 @@ import (
 // A Hook is told what a client does, for metrics and traces. Package dsyncotel
 // makes one for OpenTelemetry. Any field may be nil.
 //
-// The functions are called concurrently. They may block, panic or close the
-// client, and never delay a renewal. Wait, its done and Hold block the goroutine
-// that acquires. If they panic, the lease is released and the panic goes on. A
-// panic in ended or RenewalFailed is only logged.
+// The functions are called concurrently. They may block, panic or close the client,
+// and never delay a renewal. Wait, done and Hold block the goroutine that acquires. If
+// one of them panics, the lease is released and the panic reaches the caller. A panic
+// in ended or RenewalFailed is only logged.
 type Hook struct {
 	// Wait is called when a caller starts to wait for a lease or a rate. done is
 	// called with the outcome.

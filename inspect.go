@@ -17,12 +17,13 @@ const Unlimited = backend.Unlimited
 // A Claim is a holder of a key or a waiter for it, as [Client.Inspect] saw it.
 type Claim struct {
 	Owner  string // see [WithOwner]
-	Value  string // a candidate's
-	Weight int64
-	Limit  int64
-	Held   bool
+	Value  string // given to [Election.Campaign] or [Group.Join]
+	Weight int64  // how many permits it takes; 1 for a mutex
+	Limit  int64  // the semaphore's size; 1 for a mutex, and [Unlimited] for a reader
+	Held   bool   // false while it waits
 
-	// Token is the claim's first fencing token. Hand-offs use the numbers after it.
+	// Token is the claim's first fencing token. Hand-offs (see [WithHandoff]) use the
+	// numbers after it.
 	Token Token
 
 	// Since is when the claim joined the queue, by the store's clock or its
@@ -45,7 +46,7 @@ func (c *Client) Ping(ctx context.Context) error {
 type StoreInfo struct {
 	Store      string        // the product, such as "Redis"
 	Version    string        // the server's; empty if it will not say
-	TTL        time.Duration // what leases can count on, which may not be what was asked
+	TTL        time.Duration // the TTL that the store grants, which may differ from [WithTTL]
 	Guarantees []string      // what holds on this store and what can be lost
 	Warnings   []string      // settings found unsafe, each with its remedy
 }
@@ -81,8 +82,9 @@ func (c *Client) keys(ctx context.Context, prefix string) ([]string, error) {
 	return c.engine.Keys(ctx, prefix)
 }
 
-// Inspect returns the claims on key in queue order, holders first. Of each
-// client's waiters it shows only the first few: the rest wait in that client.
+// Inspect returns the claims on key in queue order, holders first. It shows only the
+// first few waiters of each client. The rest wait in that client's memory, and the
+// store does not know of them.
 func (c *Client) Inspect(ctx context.Context, key string) ([]Claim, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
@@ -109,8 +111,9 @@ func (c *Client) Inspect(ctx context.Context, key string) ([]Claim, error) {
 // goroutine to goroutine (see [WithHandoff]). If the lease with token t has been
 // released and its claim handed on, Evict ends the lease of the next holder.
 //
-// A successor can be granted before the victim knows. A victim that can reach the
-// store finds out within half a TTL. Until then only fencing keeps the two apart.
+// The next waiter can get the key before the evicted holder knows. If that holder can
+// reach the store, it finds out within half a TTL. Until then both may be working, and
+// only fencing protects the resource.
 func (c *Client) Evict(ctx context.Context, key string, t Token) error {
 	if err := checkKey(key); err != nil {
 		return err

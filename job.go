@@ -21,7 +21,8 @@ type Schedule interface {
 // A Job runs a function at each due time of a schedule, once across the fleet. Every
 // replica calls Run. The job holds its key while it runs, as a [Mutex] on that key would.
 //
-// Times follow the store's clock, or on etcd, ZooKeeper and Kubernetes the replicas' own.
+// A Job uses the store's clock. On etcd, ZooKeeper and Kubernetes, each replica uses
+// its own clock instead.
 //
 // A Job must be made by [NewJob], and is safe for concurrent use.
 type Job struct {
@@ -34,8 +35,9 @@ type JobRun struct {
 	Due, Started time.Time
 	Ended        time.Time // zero while it runs, and after a crash until another replica takes over
 
-	// These are cut to 100 bytes. Owner may be missing after a crash. Err is empty unless
-	// the try has failed.
+	// Owner is the replica's [WithOwner] name, and Err is the text of its error. Both are
+	// cut to 100 bytes. Owner may be missing after a crash. Err is empty unless the try
+	// has failed.
 	Owner, Err string
 }
 
@@ -52,16 +54,18 @@ func NewJob(c *Client, key string, s Schedule, opts ...Option) *Job {
 // time is tried until one success is recorded or its retries are spent, so f must be
 // idempotent. The first Run on a key starts the schedule, and earlier times never run.
 //
-// If f returns an error, that is logged and uses up a try, as does [WithMaxHold]. A crash
-// does not, and neither does an error once ctx has ended or the lease was lost. Another
-// replica then takes over. So f should return an error, not nil, when it stops early.
-// Leave the release to Run: if f releases its lease, another replica may take that for a crash.
+// A try counts as failed if f returns an error, which is logged, or if it runs past
+// [WithMaxHold]. A try does not count if the replica crashes, or if f returns an error
+// after ctx has ended or the lease was lost. Another replica then takes over. So f
+// should return an error, not nil, when it stops early. Leave the release to Run: if f
+// releases its lease, another replica may take that for a crash.
 //
-// Runs overlap only after a lost lease. Due times that pass during a run or an outage
-// collapse into the latest, which also cancels pending retries.
+// Runs overlap only after a lost lease. If several due times pass during a run or an
+// outage, only the latest one runs. A new due time also cancels the retries of an
+// earlier one.
 //
-// Run rides out outages. It returns nil when the schedule has no more due times, and an
-// error when ctx ends, the client shuts down, or a retry cannot help.
+// Run retries through outages. It returns nil when the schedule has no more due times,
+// and an error when ctx ends, the client shuts down, or a retry cannot help.
 func (j *Job) Run(ctx context.Context, f func(ctx context.Context, due time.Time, l *Lease) error) error {
 	if err := j.check(); err != nil {
 		return err

@@ -8,8 +8,9 @@ import (
 	"github.com/dsync-go/dsync/internal/latch"
 )
 
-// A Latch is the fleet's WaitGroup. It opens when each of the parts 0 to n-1 of a batch is
-// done. It stays open until Reset, or until [WithRetention] has passed since the last Done.
+// A Latch is like a sync.WaitGroup that works across processes. It opens when each of
+// the parts 0 to n-1 of a batch is done. It stays open until Reset, or until
+// [WithRetention] has passed since the last Done.
 //
 // A Latch must be made by [NewLatch], and is safe for concurrent use. Concurrent calls of
 // Done on one value share their writes.
@@ -27,10 +28,11 @@ func NewLatch(c *Client, key string, n int, opts ...Option) *Latch {
 	return l
 }
 
-// Done records that a part is done. The record outlives the caller, and a second call for
-// the same part does no harm. Done retries through an outage until ctx ends. The part belongs
-// to the batch that Done finds when it first reaches the store, and does not count for a later one.
-// So a call that is cut off from its start until after a Reset marks the next batch.
+// Done records that a part is done. The record outlives the caller, and a second call
+// for the same part does no harm. Done retries through an outage until ctx ends. The
+// part counts only for the batch that is current when Done first reaches the store. If
+// Done cannot reach the store at all until after a Reset, the part therefore counts
+// for the next batch.
 func (l *Latch) Done(ctx context.Context, part int) error {
 	if err := l.checkAll(); err != nil {
 		return err

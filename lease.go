@@ -39,8 +39,8 @@ func (l *Lease) Err() error { return l.lease.Err() }
 func (l *Lease) Release() error { return l.lease.Release() }
 
 // SetValue changes the value of a leader or of a group's member, such as its address.
-// The lease keeps its token, and observers see no vacancy. value is at most 4 KiB. On
-// any other lease, SetValue returns [ErrInvalid].
+// The lease keeps its token, and observers never see the leader or member missing.
+// value is at most 4 KiB. On any other lease, SetValue returns [ErrInvalid].
 //
 // It returns [ErrLost] or [ErrReleased] if l is no longer held, and [ErrUnavailable] if
 // the store does not answer within two seconds. After ErrUnavailable or the end of ctx,

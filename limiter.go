@@ -10,14 +10,15 @@ import (
 	"github.com/dsync-go/dsync/internal/rate"
 )
 
-// A Limiter is a token bucket that all processes share. It starts with Burst
-// tokens, and gains N in each Per until it has Burst again. The store soon forgets
-// an idle Limiter, so each tenant can have its own.
+// A Limiter is a token bucket that all processes share. Its [Rate] sets the numbers:
+// it starts with Burst tokens, and refills at N tokens every Per, up to Burst. The
+// store soon forgets an idle Limiter, so each tenant can have its own.
 //
-// Over any span T, a Limiter grants at most Burst + N*T/Per tokens, apart from
-// those that Adjust and Reset give. That is counted when the store decides. On etcd
-// and ZooKeeper it uses the clients' clocks, and is off by as much as they differ.
-// Replies that take uneven times can bring callers closer together.
+// Over any span T, a Limiter grants at most Burst + N*T/Per tokens, apart from those
+// that Adjust and Reset give. A token counts at the moment when the store grants it.
+// On etcd and ZooKeeper it uses the clients' clocks, and is off by as much as they
+// differ. Some replies take longer than others, so callers can start closer together
+// than the rate says.
 //
 // The rate of a key may change, as in a rolling deploy. The tokens that were spent
 // carry over as a count, and each caller refills them at its own rate.
@@ -50,16 +51,17 @@ func (l *Limiter) Rate() Rate { return l.rate }
 // Wait is WaitN for one token.
 func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
 
-// WaitN blocks until it has spent n tokens. n must be from 1 to the rate's Burst,
-// or the error is [ErrInvalid]. The callers of one client are served in order of
-// arrival, and small requests never starve a large one. Callers whose requests are
-// on their way at the same time can change places. On etcd, ZooKeeper and Kubernetes, so can a
-// caller that fits in the tokens which its client has taken ahead.
+// WaitN blocks until it has spent n tokens. n must be from 1 to the rate's Burst, or
+// the error is [ErrInvalid]. The callers of one client are served in order of arrival,
+// and small requests never starve a large one. Two callers can change places if their
+// requests to the store are in flight at the same time. On etcd, ZooKeeper and
+// Kubernetes, a client takes some tokens in advance, and a caller that needs no more
+// than those can also go first.
 //
 // WaitN retries through outages, as [Mutex.Acquire] does. With [WithMaxWait] it
 // returns a [*RateError] as soon as it knows that the wait would be longer. A call
-// that fails gives back its tokens, unless another waiter has reserved tokens behind
-// them. As many as that waiter asked for then stay spent.
+// that fails gives back the tokens that it had reserved, minus any number that later
+// waiters have reserved since.
 func (l *Limiter) WaitN(ctx context.Context, n int) error {
 	_, err := l.spend(ctx, n, false)
 	return err
@@ -75,16 +77,17 @@ func (l *Limiter) TryWait(ctx context.Context) error {
 // returns a [*RateError]. In both cases the status says what is left of l. It is
 // zero if another limiter refused the call, and the store then gave no answer about l.
 //
-// After a refusal, the client may repeat it for up to 100 ms without asking the
-// store. TryWaitN returns [ErrUnavailable] if the store gives no answer within two
+// For up to 100 ms after a refusal, the client may refuse further calls without asking
+// the store. TryWaitN returns [ErrUnavailable] if the store gives no answer within two
 // seconds, and may then have spent the tokens.
 func (l *Limiter) TryWaitN(ctx context.Context, n int) (RateStatus, error) {
 	return l.spend(ctx, n, true)
 }
 
-// Spending returns a copy of l whose every wait also spends n tokens of other, and
-// whatever other is itself spending. A call gets all its tokens or none. The two
-// limiters must be on the same client, and each limit needs a key of its own.
+// Spending returns a copy of l whose every wait also spends n tokens of other, and the
+// tokens of any limiter that Spending has added to other. A call gets all its tokens
+// or none. The two limiters must be on the same client, and each limit needs a key of
+// its own.
 //
 // The [WithMaxWait] of l bounds the whole call, and that of other bounds the wait for
 // other's tokens. So a call can wait for a rate, but be refused at once by a daily
@@ -97,10 +100,10 @@ func (l *Limiter) Spending(other *Limiter, n int) *Limiter {
 	return &joined
 }
 
-// Adjust spends n tokens at once, or gives back -n if n is negative. Use it to
-// settle an estimate when the real cost is known. It never waits: spending can
-// leave the bucket in debt, which later callers wait out. Giving back never fills
-// the bucket past Burst, and never shortens a pause.
+// Adjust spends n tokens at once, or gives back -n if n is negative. Use it to settle
+// an estimate when the real cost is known. It never waits: spending can leave the
+// bucket in debt, and later callers then wait until it has refilled. Giving back never
+// fills the bucket past Burst, and never shortens a pause.
 //
 // After [ErrUnavailable] the outcome is unknown. Adjust may then have spent twice,
 // but it never gives back twice.

@@ -9,7 +9,8 @@ import (
 )
 
 // A MultiMutex locks several keys together. It takes them in sorted order, so
-// MultiMutexes never deadlock each other, and each key excludes its [Mutex].
+// MultiMutexes never deadlock each other, and it excludes a [Mutex] on any of its
+// keys.
 //
 // A MultiMutex must be made by [NewMultiMutex], and is safe for concurrent use.
 type MultiMutex struct {

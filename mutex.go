@@ -60,9 +60,9 @@ func (m *Mutex) Do(ctx context.Context, fn func(context.Context, *Lease) error) 
 // errors, and on a closed client it logs and blocks. It panics if the key is
 // invalid.
 //
-// Lock cannot tell its caller that the lock was lost; [WithOnLost] and the log
-// do. Even then, callers of Lock on this same value exclude each other, and
-// each Unlock is synchronized before the next Lock returns.
+// Lock cannot tell its caller that the lock was lost. Use [WithOnLost] or the log to
+// find out. Even after a loss, goroutines that call Lock on this same *Mutex exclude
+// each other, and each Unlock is synchronized before the next Lock returns.
 func (m *Mutex) Lock() { m.lock(&m.locker, engine.Exclusive) }
 
 // TryLock tries to lock m, and reports whether it did. It is false on any

@@ -153,16 +153,17 @@ func WithMaxHold(d time.Duration) Option {
 //
 // When a higher candidate arrives, the leader's context ends with [ErrPreempted]. Its
 // lease is renewed until it is released, and then the higher candidate leads. A
-// candidate with no priority neither displaces a leader nor is displaced.
+// candidate with no priority never preempts a leader, and is never preempted.
 func WithPriority(p int) Option {
 	return func(t *target) { t.priority, t.ranked = p, true }
 }
 
-// WithRebalanceDelay has [Shards] keep the shards of a worker that leaves vacant for d.
-// If a worker with the same [WithOwner] name joins in that time, it gets them, so a
-// restart moves no other shard. The default, 0, shares them out at once.
+// WithRebalanceDelay makes [Shards] wait for d before it gives the shards of a worker
+// that has left to other workers. If a worker with the same [WithOwner] name joins in
+// that time, it gets them, so a restart moves no other shard. The default, 0, shares
+// them out at once.
 //
-// Only workers that saw the leave know of it. Give all workers the same delay.
+// Only the workers that saw it leave will wait. Give all workers the same delay.
 func WithRebalanceDelay(d time.Duration) Option {
 	return func(t *target) { t.delay = max(d, 0) }
 }

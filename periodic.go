@@ -35,10 +35,10 @@ func NewPeriodic(c *Client, key string, every time.Duration, opts ...Option) *Pe
 	return p
 }
 
-// Do is [Once.Do] for the period in which it is called, and reports whether it
-// called fn. Runs never overlap, even if they belong to different periods. If a
-// call still waits when the period after its own has ended, it runs the job for
-// the current period.
+// Do is [Once.Do] for the period in which it is called, and reports whether it called
+// fn. Runs never overlap, even if they belong to different periods. Suppose that a
+// call is made in period 1, and is still waiting when period 2 ends. It then runs the
+// job for the current period instead.
 func (p *Periodic) Do(ctx context.Context, fn func(context.Context, *Lease) error) (ran bool, err error) {
 	if err := p.check(); err != nil {
 		return false, err

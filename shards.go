@@ -30,10 +30,11 @@ func NewShards(c *Client, key string, n int, opts ...Option) *Shards {
 	return s
 }
 
-// Run makes the caller a worker until ctx ends. It calls f on a goroutine of its own for
-// each shard that the worker gets. f should work until its context ends. That happens with
-// ctx, with [ErrPreempted] when the shard is to move, or with [ErrLost]. Unless the lease was
-// lost, the next owner's f starts only after this one has returned.
+// Run makes the caller a worker until ctx ends. It calls f on a goroutine of its own
+// for each shard that the worker gets. f should work until its context ends. That
+// happens when ctx ends, when the shard must move to another worker ([ErrPreempted]),
+// or when the lease is lost ([ErrLost]). Unless the lease was lost, the next owner's f
+// starts only after this one has returned.
 //
 // After a loss, the worker waits for f for at most one TTL. The shard is then taken again,
 // perhaps by the same worker, even though f is still running.
@@ -41,8 +42,9 @@ func NewShards(c *Client, key string, n int, opts ...Option) *Shards {
 // If f returns while its context is live, its error is logged, the worker keeps the shard,
 // and f is called again after a pause that grows from 100 ms to 30 s.
 //
-// Run rides out outages. It returns, once every f has, when ctx ends, when the client shuts
-// down, or on an error that a retry cannot fix. On Redlock it returns [errors.ErrUnsupported].
+// Run retries through outages. It stops when ctx ends, when the client shuts down, or
+// on an error that a retry cannot fix. It then waits for every call of f to return. On
+// Redlock it returns [errors.ErrUnsupported].
 //
 // All workers must have the same n. One whose n differs from the oldest worker's logs an
 // error, and takes no shard until the workers with that n have left.

@@ -14,8 +14,8 @@ type Snapshot struct {
 	// Held has the leases that are neither released nor lost, oldest first.
 	Held []Activity
 
-	// Waiting has the calls that wait for a lease, a rate or the store's answer to
-	// a try, oldest first.
+	// Waiting has the calls that wait for a lease or a rate, oldest first. That includes
+	// calls such as TryAcquire, while they wait for the store's answer.
 	Waiting []Activity
 
 	// Renewed is when the last successful renewal was sent. A healthy client renews
@@ -31,9 +31,9 @@ type Snapshot struct {
 type Activity struct {
 	Operation
 
-	// Token is the lease's. A waiter has one only if it is granted but has not yet
-	// returned. A [Gate] may then be waiting for its rate. Lock and RLock may be
-	// waiting for a goroutine that has lost its lease but not yet unlocked.
+	// Token is the lease's fencing token. A waiting call has one only if it has got the
+	// key but has not yet returned. A [Gate] may then be waiting for its rate. Lock and
+	// RLock may be waiting for a goroutine that has lost its lease but not yet unlocked.
 	Token Token
 
 	// Since is when the caller got the lease, from the store or by a hand-off. For a

@@ -40,8 +40,8 @@ type Config struct {
 	Log       func(string)  // receives debug messages from the backend and its client library; never nil
 
 	// Heard may be nil. A backend whose calls can take many round trips, such as to
-	// connect and to prepare statements, calls it after each one that succeeds. A call
-	// that is slow then does not pass for an outage. Heard does not block.
+	// connect and to prepare statements, calls it after each one that succeeds. The client
+	// then does not mistake a slow call for an outage. Heard does not block.
 	Heard func()
 }
 
@@ -53,7 +53,7 @@ type Config struct {
 // its request may even reach the store later. The engine may repeat a call that
 // failed, unless the error is marked [Permanent].
 //
-// A backend does not wait out an outage. It returns the error, and the engine
+// A backend does not wait for an outage to end. It returns the error, and the engine
 // decides whether to retry. Within one call, a backend retries only these:
 //
 //   - A request that the store certainly did not carry out, such as a script

@@ -15,9 +15,9 @@ type Cells interface {
 	// Load reads a cell. It sees every Swap that returned before it was called.
 	Load(ctx context.Context, name string) (Cell, error)
 
-	// Swap changes a cell's value from from to to, which always differ. It
-	// returns [ErrConflict] if the cell holds anything else. An empty cell holds
-	// "", and takes no space in the store.
+	// Swap sets a cell to the value to, if it holds the value from. The two always differ.
+	// It returns [ErrConflict] if the cell holds anything else. An empty cell holds "",
+	// and takes no space in the store.
 	//
 	// The store keeps the value for at least keep, which is at most 100 years.
 	// It should then empty the cell within a few times keep, or a few TTLs. If

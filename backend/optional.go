@@ -51,9 +51,9 @@ type Follower interface {
 	Follows(key string) bool
 }
 
-// An Editor is a session that can change the value of one of its own claims, which
-// is a granted candidate's or a member's. Without this optional interface, setting
-// a value and sharing out shards fail with [errors.ErrUnsupported].
+// An Editor is a session that can change the value of one of its own claims. The claim
+// is always that of an election's leader or a group's member. Without this optional
+// interface, setting a value and sharing out shards fail with [errors.ErrUnsupported].
 //
 // A change takes two calls, so that a request which arrives late cannot undo a later
 // change. Both return [ErrGone] if the claim has left its queue.

@@ -10,13 +10,13 @@ import (
 // A rate is a token bucket that is kept in two cells. Their names are these
 // prefixes followed by the rate's key.
 const (
-	// RateCell holds "1 <Full>". Every release reads and writes it, and the
-	// first one accepts nothing else there.
+	// RateCell holds "1 <Full>". Every version of dsync reads and writes it, and the first
+	// version accepts nothing else there.
 	RateCell = "rate:"
 
-	// NoteCell holds "1 <Full> <Interval> <Written> <Paused>". Its Interval and
-	// Written count only if its Full is the one in RateCell, because the first
-	// release changes that cell alone.
+	// NoteCell holds "1 <Full> <Interval> <Written> <Paused>". Its Interval and Written
+	// count only if its Full is the one in RateCell, because the first version of dsync
+	// changes only that cell.
 	NoteCell = "ratenote:"
 )
 
@@ -32,8 +32,9 @@ const (
 	KeepFull = 2 * time.Second
 )
 
-// A Bucket is the state of one rate. It measures tokens in the time that they
-// take to refill. Its moments are in Unix ns. The zero Bucket is full.
+// A Bucket is the state of one rate. It measures tokens by the time that they take to
+// refill: at 10 tokens a second, 3 tokens are 300 ms. Its timestamps are in Unix
+// nanoseconds. The zero Bucket is full.
 type Bucket struct {
 	Full     int64         // when it will be full again
 	Interval time.Duration // the time for one token at its last writer's rate; 0 if unknown
@@ -68,7 +69,7 @@ type Step struct {
 	Paused   int64         // for Undo: the bucket's Paused then
 }
 
-// An Outcome is the result of a [Step]. Its moments are in Unix ns.
+// An Outcome is the result of a [Step]. Its timestamps are in Unix nanoseconds.
 type Outcome struct {
 	Taken  int   // how many times a Take spent its Cost
 	Now    int64 // the store's clock at the step

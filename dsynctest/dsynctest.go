@@ -51,8 +51,9 @@ func (s *Store) Client(opts ...dsync.ClientOption) *dsync.Client {
 	return c
 }
 
-// Lose makes every lease on key be lost, and reports whether there was any. When
-// it returns, their contexts have ended and the key is free for the next waiter.
+// Lose ends every lease on key with [dsync.ErrLost], and reports whether there was
+// any. When it returns, their contexts have ended and the key is free for the next
+// waiter.
 func (s *Store) Lose(key string) bool {
 	return s.lose(func(r backend.Ref) bool { return r.Key == key })
 }

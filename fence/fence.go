@@ -33,8 +33,9 @@ type Fence interface {
 	Check(ctx context.Context, resource string, t dsync.Token) error
 }
 
-// Memory is a Fence for resources that end with the process. It keeps an entry
-// for each. The zero value is ready for use.
+// Memory is a [Fence] that is lost when the process ends, so use it for resources that
+// are lost then too. It keeps an entry for each resource. The zero value is ready for
+// use.
 type Memory struct {
 	mu     sync.Mutex // guards fences
 	fences map[string]dsync.Token

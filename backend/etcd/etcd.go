@@ -61,9 +61,9 @@ func WithPath(key, path string) Option {
 // nil, [Backend.Open] fails.
 //
 // The backend cannot change how client connects. Set its DialKeepAliveTime and
-// DialKeepAliveTimeout, and give it every server's address, so that one silent
-// connection does not cost a lease. With a password on etcd 3.4, use a URL
-// instead: client cannot log in again once its token is stale.
+// DialKeepAliveTimeout, and give it every server's address, so that no lease is lost
+// when one connection stops answering. With a password on etcd 3.4, use a URL instead:
+// client cannot log in again once its token is stale.
 func New(client *clientv3.Client, opts ...Option) *Backend {
 	return backendkit.Configure(&Backend{client: client, paths: make(map[string]string), pace: new(pace)}, opts)
 }

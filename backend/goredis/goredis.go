@@ -3,11 +3,11 @@
 // use either one share their locks, rates and jobs. What that package says about
 // Redis holds here too.
 //
-// dsync takes the client's addresses, credentials, database, TLS settings, Dialer
-// and OnConnect, and opens a few connections of its own with them. So the client's
-// pool can be small or busy without costing a lease. Its retries, timeouts and
-// reading from replicas do not apply to dsync's commands, and its hooks do not see
-// them. The connections are closed with the dsync client.
+// dsync takes the client's addresses, credentials, database, TLS settings, Dialer and
+// OnConnect, and opens a few connections of its own with them. So no lease is lost
+// because the client's pool is small or busy. Its retries, timeouts and reading from
+// replicas do not apply to dsync's commands, and its hooks do not see them. The
+// connections are closed with the dsync client.
 package goredis
 
 import (
@@ -33,13 +33,14 @@ type Backend struct {
 // An Option configures a [Backend].
 type Option func(*Backend)
 
-// WithReplicas makes grants, renewals, the marks of jobs and spent rates count only
-// once n replicas have acknowledged them. A failover then loses none of them,
-// provided that it promotes one of those replicas.
+// WithReplicas makes dsync wait for n replicas to acknowledge each grant, renewal,
+// record of a job's run, and token spent from a rate. A failover then loses none of
+// them, provided that it promotes one of those replicas.
 //
-// That costs an acquire a second request. An acquire or a call on a rate fails with
-// [ErrNotReplicated] if the replicas take more than a second. Renewals and marks
-// are retried, and a lease is lost if the replicas stay away for most of its TTL.
+// An acquire then takes two requests. An acquire or a call on a rate fails with
+// [ErrNotReplicated] if the replicas take more than a second. Renewals and the records
+// of jobs are retried, and a lease is lost if the replicas stay away for most of its
+// TTL.
 func WithReplicas(n int) Option {
 	return func(b *Backend) { b.store.Replicas = n }
 }
@@ -48,9 +49,10 @@ func WithReplicas(n int) Option {
 // The caller owns the client, and must keep it open for as long as any dsync client
 // uses the backend.
 //
-// [Backend.Open] fails with the reason if client is nil or cannot be safe: a
-// [redis.Ring], a cluster client that has its own ClusterSlots, as those from
-// [redis.NewFailoverClusterClient] have, or a client that leads to a replica.
+// [Backend.Open] fails with the reason if client is nil or is not safe for locks.
+// These are not safe: a [redis.Ring], a client that connects to a replica, and a
+// cluster client that sets ClusterSlots, such as one from
+// [redis.NewFailoverClusterClient].
 func New(client redis.UniversalClient, opts ...Option) *Backend {
 	from, err := describe(client)
 	if err != nil {

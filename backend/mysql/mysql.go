@@ -8,10 +8,10 @@
 // which also takes the options of github.com/go-sql-driver/mysql, such as
 // tls=true, and the mysql client's ssl-mode. mariadb:// is the same.
 //
-// Claims are rows, so a held lock pins no connection. The tables are created on
-// first use, or beforehand from [Schema]. MySQL has no notifications, so waiters
-// poll. One query serves all the waiters of a client, and the next in line polls
-// at least every 100 ms.
+// Claims are rows, so a held lock does not keep a connection busy. The tables are
+// created on first use, or beforehand from [Schema]. MySQL has no notifications, so
+// waiters poll. One query serves all the waiters of a client, and the next in line
+// polls at least every 100 ms.
 //
 // All of dsync's guarantees hold as long as the database keeps what it committed.
 package mysql
@@ -34,8 +34,8 @@ import (
 //go:embed schema.sql
 var schema string
 
-// Schema returns the statements that create dsync's tables, for databases in
-// which the application may not.
+// Schema returns the statements that create dsync's tables, for use when the
+// application has no right to create tables.
 func Schema() string { return schema }
 
 // A Backend keeps queues in MySQL or MariaDB.

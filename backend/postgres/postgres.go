@@ -8,9 +8,9 @@
 // A program that has a pool already passes it to [NewFromPool], or to [New] if it
 // is a [sql.DB].
 //
-// Claims are rows, so a held lock pins no connection. The tables are created on
-// first use, or beforehand from [Schema]. A client that waits opens one more
-// connection, outside the pool, for LISTEN, and closes it when it has been unused
+// Claims are rows, so a held lock does not keep a connection busy. The tables are
+// created on first use, or beforehand from [Schema]. A client that waits opens one
+// more connection, outside the pool, for LISTEN, and closes it when it has been unused
 // for ten seconds. Through a pooler such as PgBouncer it polls instead.
 //
 // All of dsync's guarantees hold as long as the database keeps what it committed.
@@ -52,8 +52,8 @@ func lock(statement string) sqlstore.Lock {
 	return sqlstore.Lock{One: strings.Replace(statement, "(hash)", "(?)", 1), Many: statement + fromHashes}
 }
 
-// Schema returns the statements that create dsync's tables, for databases in
-// which the application may not.
+// Schema returns the statements that create dsync's tables, for use when the
+// application has no right to create tables.
 func Schema() string { return schema }
 
 // A Backend keeps queues in PostgreSQL.
@@ -84,7 +84,7 @@ func newOn(db *sql.DB, source source) *Backend {
 // with any DefaultQueryExecMode.
 //
 // Each client opens one connection outside the pool for renewals and releases, so
-// a busy pool never costs a lease. That connection, and the one for LISTEN, are
+// a busy pool never makes it lose a lease. That connection, and the one for LISTEN, are
 // made from the pool's configuration, with its BeforeConnect, AfterConnect,
 // PrepareConn and BeforeClose. Closing the client closes both.
 //

@@ -11,11 +11,11 @@
 // Further options are cacert, cert and key, which name PEM files;
 // sentinel_username and sentinel_password; and replicas, for [WithReplicas].
 //
-// An uncontended acquire is one request, and so is its release. A release
-// grants the key to the next waiter and pushes the grant to it. Except on a
-// cluster, concurrent calls share requests, and one request renews many leases.
-// The number of connections does not depend on the number of keys. A decision on
-// a rate is one request, which calls that arrive together share.
+// An uncontended acquire is one request, and so is its release. A release grants the
+// key to the next waiter and pushes the grant to it. Except on a cluster, concurrent
+// calls share requests, and one request renews many leases. The number of connections
+// does not depend on the number of keys. A call on a rate is one request, and calls
+// that arrive together share it.
 //
 // Redis can lose a holder in a failover, an eviction, or a restart without
 // persistence. The holder is told at its next renewal. Tokens keep rising even
@@ -51,13 +51,14 @@ type Backend struct {
 // An Option configures a [Backend].
 type Option func(*Backend)
 
-// WithReplicas makes grants, renewals, the marks of jobs and spent rates count only
-// once n replicas have acknowledged them. A failover then loses none of them,
-// provided that it promotes one of those replicas.
+// WithReplicas makes dsync wait for n replicas to acknowledge each grant, renewal,
+// record of a job's run, and token spent from a rate. A failover then loses none of
+// them, provided that it promotes one of those replicas.
 //
-// That costs an acquire a second request. An acquire or a call on a rate fails with
-// [ErrNotReplicated] if the replicas take more than a second. Renewals and marks
-// are retried, and a lease is lost if the replicas stay away for most of its TTL.
+// An acquire then takes two requests. An acquire or a call on a rate fails with
+// [ErrNotReplicated] if the replicas take more than a second. Renewals and the records
+// of jobs are retried, and a lease is lost if the replicas stay away for most of its
+// TTL.
 func WithReplicas(n int) Option {
 	return func(b *Backend) { b.store.Replicas = n }
 }

@@ -9,11 +9,12 @@
 // and cacert. The option restart_delay does the same as [WithRestartDelay]. The
 // servers must not replicate each other. The user needs the right to run INFO.
 //
-// A claim is granted when a majority has voted for it and has then stored its
-// token, so tokens rise from one majority to the next. Servers keep no waiting
-// claims: there is no first-in, first-out order, and writers can starve.
-// Majorities cannot enforce a count. So a Semaphore with room for two or more
-// holders returns [errors.ErrUnsupported], as do Limiter, Gate, Once and Periodic.
+// A claim is granted when a majority has voted for it and has then stored its token,
+// so tokens rise from one majority to the next. Servers keep no waiting claims: there
+// is no first-in, first-out order, and writers can starve. Voting cannot enforce a
+// limit above one, because different holders can win different majorities. So a
+// Semaphore with room for two or more holders returns [errors.ErrUnsupported], as do
+// Limiter, Gate, Once and Periodic.
 package redlock
 
 import (

@@ -70,7 +70,8 @@ func admit(resource string, t dsync.Token, stored string) error {
 	return fencing.Admit(resource, t, dsync.Token(fence))
 }
 
-// Raise is Do with nothing to do. Call it before reading outside Do.
+// Raise raises the resource's fence to t, or returns [dsync.ErrStaleToken]. Call it
+// before reading outside Do.
 func (f *Fence) Raise(ctx context.Context, resource string, t dsync.Token) error {
 	_, err := f.Do(ctx, resource, t)
 	return err

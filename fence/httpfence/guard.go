@@ -16,10 +16,10 @@ import (
 // broken, since it may be blocked on a client that is paused.
 const grace = time.Second
 
-// A Guard is middleware that refuses stale tokens, and lets no stale request's
-// work overlap a newer one's: the newer ends the stale one's context with
-// [dsync.ErrStaleToken], and waits for its handler to return. Requests with the
-// same token run side by side, as do those of readers.
+// A Guard is middleware that refuses stale tokens, and keeps an old request from
+// running beside a newer one. When a greater token arrives, the guard ends the old
+// request's context with [dsync.ErrStaleToken], and waits for its handler to return.
+// Requests with the same token run side by side, as do those of readers.
 //
 // It keeps requests apart within one process. Handlers of several replicas must
 // also fence their writes, with the request's [Token].
@@ -44,10 +44,10 @@ func NewGuard(f fence.Fence, resource func(*http.Request) string) *Guard {
 	return &Guard{fence: f, resource: resource, visits: make(map[string]map[*visit]struct{})}
 }
 
-// Wrap returns next behind the guard. A request gets status 428 if it has no
-// token, 400 if that is malformed, 412 if it is stale, and 503 if the fence
-// cannot be reached. A token is no credential: authenticate first, or anyone can
-// raise the fence out of reach.
+// Wrap returns next behind the guard. A request gets status 428 if it has no token,
+// 400 if that is malformed, 412 if it is stale, and 503 if the fence cannot be
+// reached. A token does not prove who sent it, so authenticate first. Otherwise anyone
+// can send a huge token and lock out all real holders.
 func (g *Guard) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch err := g.serve(w, r, next); {

@@ -32,8 +32,8 @@ type Fence struct {
 	table fencetable.Table[pgx.Tx]
 }
 
-// Schema returns the statement that creates the table of fences, for databases
-// in which the application may not.
+// Schema returns the statement that creates the table of fences, for use when the
+// application has no right to create tables.
 func Schema() string { return fencetable.Postgres.Schema }
 
 // New returns the Fence in db, and creates its table if that is missing. If db is
@@ -64,8 +64,8 @@ func (f *Fence) WithTx(tx pgx.Tx) *Fence { return on(tx) }
 // no transaction with another token overlaps it. If t is stale, Do returns
 // [dsync.ErrStaleToken] without calling fn.
 //
-// If fn returns an error, its changes are rolled back, but the fence stays
-// raised: fn may have read.
+// If fn returns an error, its changes are rolled back, but the fence stays raised,
+// because fn may already have read the resource.
 func (f *Fence) Do(ctx context.Context, resource string, t dsync.Token, fn func(pgx.Tx) error) error {
 	return f.table.Do(ctx, resource, t, fn)
 }
@@ -77,7 +77,8 @@ func (f *Fence) DoRead(ctx context.Context, resource string, t dsync.Token, fn f
 	return f.table.DoRead(ctx, resource, t, fn)
 }
 
-// Raise is Do with nothing to do. Call it before reading outside Do.
+// Raise raises the resource's fence to t, or returns [dsync.ErrStaleToken]. Call it
+// before reading outside Do.
 func (f *Fence) Raise(ctx context.Context, resource string, t dsync.Token) error {
 	return f.Do(ctx, resource, t, func(pgx.Tx) error { return nil })
 }

@@ -12,8 +12,8 @@ const (
 	SQLite
 )
 
-// Schema returns the statement that creates the table of fences, for databases
-// in which the application may not.
+// Schema returns the statement that creates the table of fences, for use when the
+// application has no right to create tables.
 func (d Dialect) Schema() string { return dialects[d].Schema }
 
 var dialects = map[Dialect]fencetable.Dialect{Postgres: fencetable.Postgres, MySQL: fencetable.MySQL, SQLite: fencetable.SQLite}

@@ -39,8 +39,8 @@ func New(ctx context.Context, db *sql.DB, d Dialect) (*Fence, error) {
 // no transaction with another token overlaps it. If t is stale, Do returns
 // [dsync.ErrStaleToken] without calling fn.
 //
-// If fn returns an error, its changes are rolled back, but the fence stays
-// raised: fn may have read.
+// If fn returns an error, its changes are rolled back, but the fence stays raised,
+// because fn may already have read the resource.
 func (f *Fence) Do(ctx context.Context, resource string, t dsync.Token, fn func(*sql.Tx) error) error {
 	return f.table.Do(ctx, resource, t, fn)
 }
@@ -55,7 +55,8 @@ func (f *Fence) DoRead(ctx context.Context, resource string, t dsync.Token, fn f
 	return f.table.DoRead(ctx, resource, t, fn)
 }
 
-// Raise is Do with nothing to do. Call it before reading outside Do.
+// Raise raises the resource's fence to t, or returns [dsync.ErrStaleToken]. Call it
+// before reading outside Do.
 func (f *Fence) Raise(ctx context.Context, resource string, t dsync.Token) error {
 	return f.Do(ctx, resource, t, func(*sql.Tx) error { return nil })
 }
