@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // Two replicas try to record the same migration. Only the first Swap finds the cell empty.
 func ExampleCells() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	var cells backend.Cells = session
@@ -29,7 +28,7 @@ func ExampleCells() {
 // Load returns the value that the next Swap must expect. A new cell holds "".
 func ExampleCell() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	for _, state := range []string{"started", "done"} {

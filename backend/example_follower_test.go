@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // A streamSession stands for a session whose watches report every change, expiries too.
@@ -22,7 +21,7 @@ func (s *streamSession) Follows(key string) bool {
 
 // An observer stops polling a key while the session follows it.
 func ExampleFollower() {
-	session := &streamSession{Session: openSession(context.Background(), memory.New(), "worker-1")}
+	session := &streamSession{Session: openSession(context.Background())}
 	defer session.Close()
 
 	mustPoll := func(key string) bool {

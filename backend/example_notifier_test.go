@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // A pushSession stands for a session whose store sends an event when a claim is deleted.
@@ -21,7 +20,7 @@ func (s *pushSession) onDeleted(ref backend.Ref) { s.gone(ref) }
 
 // The holder hears of an eviction at once, and not only at its next renewal.
 func ExampleNotifier() {
-	session := &pushSession{Session: openSession(context.Background(), memory.New(), "worker-1")}
+	session := &pushSession{Session: openSession(context.Background())}
 	defer session.Close()
 
 	// A client does this when it opens the session.

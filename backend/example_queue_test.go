@@ -6,13 +6,12 @@ import (
 	"fmt"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // Two callers each try for 6 of a semaphore's 8 permits.
 func ExampleClaim() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	for _, id := range []uint64{1, 2} {
@@ -28,7 +27,7 @@ func ExampleClaim() {
 // The client chooses a claim's ID, so it can safely repeat an Enqueue whose reply was lost.
 func ExampleRef() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	ref := backend.Ref{Key: "orders/42", ID: 1}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // A bucket records when it will be full again. Each token spent moves that moment later.
@@ -70,7 +69,7 @@ func ExampleOutcome() {
 // One request decides on the rates of several callers.
 func ExampleSpender() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	spender, ok := backend.As[backend.Spender](session)

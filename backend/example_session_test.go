@@ -12,9 +12,9 @@ import (
 	"github.com/dsync-go/dsync/backend/memory"
 )
 
-// openSession opens a session and renews it once, as a client does before its first claim.
-func openSession(ctx context.Context, store backend.Backend, owner string) backend.Session {
-	session, err := store.Open(ctx, backend.Config{Namespace: "shop", Owner: owner, TTL: time.Minute, Log: func(string) {}})
+// openSession opens a session in a new store and renews it once, as a client does before its first claim.
+func openSession(ctx context.Context) backend.Session {
+	session, err := memory.New().Open(ctx, backend.Config{Namespace: "shop", Owner: "worker-1", TTL: time.Minute, Log: func(string) {}})
 	if err != nil {
 		panic(err)
 	}
@@ -69,7 +69,7 @@ func ExampleConfig() {
 // These are the calls that a client makes when two callers want one mutex.
 func ExampleSession() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	first := backend.Claim{Ref: backend.Ref{Key: "orders/42", ID: 1}, Weight: 1, Limit: 1}
@@ -93,7 +93,7 @@ func ExampleSession() {
 // A holder learns that it was evicted when a renewal no longer lists its claim.
 func ExampleRenewal() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	ref := backend.Ref{Key: "orders/42", ID: 1}
@@ -118,7 +118,7 @@ func ExampleRenewal() {
 // Client.Describe and the command dsync check show this to the operator.
 func ExampleInfo() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	info, err := session.Describe(ctx)
@@ -132,7 +132,7 @@ func ExampleInfo() {
 // A leader changes its address and keeps its place in the queue.
 func ExampleEditor() {
 	ctx := context.Background()
-	session := openSession(ctx, memory.New(), "worker-1")
+	session := openSession(ctx)
 	defer session.Close()
 
 	leader := backend.Claim{Ref: backend.Ref{Key: "primary", ID: 1}, Weight: 1, Limit: 1, Candidate: true}

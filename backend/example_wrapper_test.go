@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/dsync-go/dsync/backend"
-	"github.com/dsync-go/dsync/backend/memory"
 )
 
 // A loggingSession prints each claim, and leaves all else to the session inside.
@@ -21,7 +20,7 @@ func (s loggingSession) Unwrap() backend.Session { return s.Session }
 // With Unwrap, dsync still finds the optional interfaces of the session inside.
 func ExampleWrapper() {
 	ctx := context.Background()
-	session := loggingSession{openSession(ctx, memory.New(), "worker-1")}
+	session := loggingSession{openSession(ctx)}
 	defer session.Close()
 
 	if _, _, err := session.Enqueue(ctx, backend.Claim{Ref: backend.Ref{Key: "orders/42", ID: 1}, Weight: 1, Limit: 1}); err != nil {
