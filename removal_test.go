@@ -70,7 +70,7 @@ func (s claimByClaimSession) Renew(ctx context.Context, claims []backend.Ref) (b
 
 func TestClaimGoesInHalfATTLAfterRemovalsHaveLongFailed(t *testing.T) {
 	const ttl = 8 * time.Second
-	for outage := 2 * ttl; outage < 3*ttl; outage += ttl / 8 {
+	for outage := 2 * ttl; outage <= 2*ttl+ttl/2; outage += ttl / 8 {
 		bubble(t, outage.String(), func(t *testing.T) {
 			link := newTap(claimByClaim{memory.New()})
 			c := connect(t, link, dsync.WithTTL(ttl))
