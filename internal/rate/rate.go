@@ -166,10 +166,11 @@ func (c *Rates) sweep() {
 	}
 	kept := make(map[Limit]*bucket) // a map never shrinks
 	for l, b := range c.buckets {
-		if b.cells != nil && time.Since(b.cells.share.used) >= sweepPeriod {
+		// An idle bucket's share can be far in the future, if its callers have given up.
+		if idle := !b.used && b.users == 0; b.cells != nil && (idle || time.Since(b.cells.share.used) >= sweepPeriod) {
 			b.cells.returnShare()
 		}
-		if b.used || b.users > 0 || b.cells != nil && b.cells.share.left() > 0 {
+		if b.used || b.users > 0 {
 			kept[l], b.used = b, false
 		}
 	}

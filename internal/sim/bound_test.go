@@ -26,10 +26,19 @@ func (u *use) due() time.Duration {
 	return max(u.began, u.waited-4*u.link.rtt-promptly) // a load, a swap of each cell, and a look
 }
 
-// mayMissReset reports whether a pause can have hidden a Reset from the sleeping
-// call. It then keeps its reservation, which adds to what the Reset gave.
+// mayMissReset reports whether a Reset can have been hidden from the sleeping call: by
+// a pause, or by others who reserved past its place before it looked. It then keeps its
+// reservation, which adds to what the Reset gave.
 func (u *use) mayMissReset() bool {
-	return u.meter.did(u.began, u.waited, reset) && u.meter.did(u.began, u.waited, pause)
+	m := u.meter
+	return m.did(u.began, u.waited, reset) && (m.did(u.began, u.waited, pause) || slices.ContainsFunc(m.uses, func(r *use) bool {
+		looked := r.ended + time.Second + 2*u.link.rtt
+		if r.action != reset || r.settled < u.began || r.began > u.waited {
+			return false
+		}
+		_, missing := m.storedRange(r.ended+1, looked)
+		return missing > float64(u.rate.Burst) && refill(u.rate, missing-float64(u.rate.Burst)) >= u.waited-looked
+	}))
 }
 
 // checkBound checks that the bucket had the tokens of every call that it admitted.

@@ -155,7 +155,8 @@ func (m *meter) worstCase() worstCase {
 		case pause:
 			play.moves = append(play.moves, move{use: u, at: u.began})
 		case credit, reset:
-			if u.result.ok() && !m.did(u.began, u.ended, pause) {
+			// A bucket that is full at a fast rate has no room for a credit, though a slow caller still finds tokens missing.
+			if u.result.ok() && !m.did(u.began, u.ended, pause) && (u.action == reset || len(m.rates) == 1) {
 				play.moves = append(play.moves, move{use: u, at: u.began - 1}) // before a spend at the same instant
 			}
 		}
