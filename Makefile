@@ -13,7 +13,7 @@ DURATION := 5m
 SEED := $(shell date +%s)
 SEEDS := 5000
 
-.PHONY: test sim sim-planted torture bench fuzz api check-api check-install test-etcd37 lint packages linter
+.PHONY: test sim sim-planted spec torture bench fuzz api check-api check-install test-etcd37 lint packages linter
 
 test: packages
 	@scripts/test.sh
@@ -25,6 +25,10 @@ sim:
 # Shows that the simulation catches each planted bug.
 sim-planted:
 	go test ./internal/sim -timeout 0 -run Planted -planted -v
+
+# Checks the models in spec/ with Spin, for two and three clients.
+spec: packages
+	DSYNC_REQUIRE_SERVERS=1 go test ./spec -count=1 -timeout 0 -v -full
 
 # Every deployment for DURATION, two at a time. RUN=etcd picks one. On two cores,
 # run Kubernetes by itself: a starved API server fails the checks of liveness.

@@ -28,6 +28,7 @@ need "${DSYNC_MYSQLD:-mariadbd}" mariadb-server
 need javac default-jdk-headless # some tests run Java programs from source
 need "${DSYNC_JARS:-/usr/share/java}/zookeeper.jar" zookeeper
 need "${DSYNC_JARS:-/usr/share/java}/curator-recipes.jar" libcurator-recipes-java
+need spin spin # the model checker, for spec/
 
 [ -n "$missing" ] || exit 0
 if ! command -v apt-get >/dev/null; then
