@@ -8,7 +8,9 @@
 #endif
 
 /* Time passes in ticks. A timer holds the ticks that are left, and stops at 0. */
-#define TTL 4
+#ifndef TTL
+#define TTL 4 /* 3 to 7 */
+#endif
 #define LEAD 1 /* a holder is told this long before its claim can expire */
 #define countDown(timer) timer = (timer > 0 -> timer - 1 : 0)
 

@@ -169,6 +169,24 @@ inline forget(c, d) {
 	peerOf(c, d).seen = false; peerOf(c, d).current = false; peerOf(c, d).due = 0; peerOf(c, d).confirmed = false
 }
 
+/* A waiter times the sessions ahead of it. With -DSWEEP, any client may time any session [sweep]. */
+#ifdef SWEEP
+#define cares(c, d) (d != c)
+#else
+#define cares(c, d) (client[c].state == Waiting && ahead(client[c].view, d, c))
+#endif
+
+/* [forgetPeers] */
+inline forgetPeers(c) {
+	for (n : 0 .. CLIENTS - 1) {
+		if
+		:: !cares(c, n) && !client[c].burying -> forget(c, n)
+		:: else
+		fi
+	};
+	skip
+}
+
 inline clear(r) {
 	r.stage = 0; r.kind = 0; r.reply = 0; r.from = 0; r.about = 0;
 	r.current = 0; r.creates = 0; r.news = 0; r.timer = 0;
@@ -246,10 +264,14 @@ inline receive(r, c) {
 		client[c].viewCurrent = r.current; client[c].stale = false;
 		if
 		:: client[c].state == Enqueuing && r.queue.seq[c] > 0 -> client[c].state = Waiting
-		:: (client[c].state == Waiting || client[c].state == Leaving) && r.queue.seq[c] == 0 -> client[c].state = Removed
+		:: (client[c].state == Waiting || client[c].state == Leaving) && r.queue.seq[c] == 0 ->
+			client[c].state = Removed;
+			client[c].viewCurrent = false; /* [dropIfUnused] */
+			for (n : 0 .. CLIENTS - 1) { client[c].view.seq[n] = 0 }
 		:: else
 		fi
 	fi;
+	forgetPeers(c);
 	clear(r)
 }
 
@@ -286,19 +308,17 @@ inline request(c, what, whose) {
 	client[c].state == Waiting && !client[c].viewCurrent || client[c].state == Leaving && client[c].view.seq[c] == 0))
 
 /*
- * [bury] A waiter times the sessions ahead of it. When a timer runs out it reads the record,
- * and deletes it if the timer has not started again. A watch may show it a new version at any
- * time. With -DSWEEP, any client may also do all this for any session [sweep].
+ * [bury] When a session's timer runs out, the client reads its record, and deletes it if the
+ * timer has not started again. A watch may show a new version sooner, except with -DNO_PEER_WATCH.
  */
-#define other(c, d) (d != c && !client[c].burying && !peerOf(c, d).gone)
-#define overdue(c, d) (other(c, d) && client[c].state == Waiting && ahead(client[c].view, d, c) && peerOf(c, d).due == 0)
+#define observes(c, d) (cares(c, d) && !client[c].burying && !peerOf(c, d).gone)
+#define overdue(c, d) (observes(c, d) && client[c].state == Waiting && ahead(client[c].view, d, c) && peerOf(c, d).due == 0)
 #define mustBury(c) (overdue(c, 0) || overdue(c, 1) || overdue(c, CLIENTS - 1))
-#ifdef SWEEP
-#define observes(c, d) other(c, d)
+#ifdef NO_PEER_WATCH
+#define mayGetPeer(c, d) (observes(c, d) && !peerOf(c, d).confirmed && peerOf(c, d).due == 0)
 #else
-#define observes(c, d) (other(c, d) && client[c].state == Waiting && ahead(client[c].view, d, c))
+#define mayGetPeer(c, d) (observes(c, d) && !peerOf(c, d).confirmed && (peerOf(c, d).due == 0 || !peerOf(c, d).current))
 #endif
-#define mayGetPeer(c, d) (observes(c, d) && !peerOf(c, d).confirmed && (!peerOf(c, d).current || peerOf(c, d).due == 0))
 #define mayDeletePeer(c, d) (observes(c, d) && peerOf(c, d).confirmed)
 
 #define clientIsDue(c) (runs(c) && (mustRenew(c) || mustRevoke(c) || mustAdmit(c) || mustPut(c) || mustGet(c) || mustBury(c)))
@@ -312,10 +332,11 @@ active [CLIENTS] proctype Session() provided (runs(_pid)) {
 	do
 	:: atomic {
 		if
-		:: me.state == Idle && me.until > 0 -> me.state = Enqueuing
+		/* The clients are all alike, so it is enough that they start in one order. */
+		:: me.state == Idle && me.until > 0 && (_pid == 0 || client[_pid - 1].state != Idle) -> me.state = Enqueuing
 
 		/* The waiter gives up, or the holder releases. */
-		:: me.state >= Enqueuing && me.state <= Lost -> me.state = Leaving; me.lead = 0
+		:: d_step { me.state >= Enqueuing && me.state <= Lost -> me.state = Leaving; me.lead = 0; forgetPeers(_pid) }
 
 		/* [Wait] It takes the lock by its own view. Promises 1, 2 and 4 are checked here. */
 		:: d_step {
@@ -388,15 +409,8 @@ inline tick() {
 		for (i : 0 .. CLIENTS - 1) {
 			countDown(client[i].until); countDown(client[i].lead); countDown(client[i].alive); countDown(fresh[i]);
 			expire(i);
-			for (n : 0 .. CLIENTS - 1) {
-				countDown(peerOf(i, n).due);
-#ifndef SWEEP
-				if /* [forgetPeers] */
-				:: client[i].state > Waiting && !client[i].burying -> forget(i, n)
-				:: else
-				fi
-#endif
-			}
+			for (n : 0 .. CLIENTS - 1) { countDown(peerOf(i, n).due) };
+			forgetPeers(i)
 		};
 		for (n : 1 .. FAULTS) { countDown(net[n].timer) };
 		skip

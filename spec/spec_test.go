@@ -12,6 +12,18 @@ import (
 
 var full = flag.Bool("full", false, "also check the large configurations, which takes minutes")
 
+// A size says when a search runs, and how it is built.
+type size struct {
+	needsFull bool
+	optimize  string // for gcc; a small search takes less time than optimizing it would
+	hashBits  string // for the verifier; it affects only speed
+}
+
+var (
+	small = size{false, "-O0", "-w20"}
+	large = size{true, "-O2", "-w24"}
+)
+
 // A property is one that common.pml defines.
 type property struct {
 	name    string // its value for -DONLY
@@ -31,22 +43,24 @@ func TestSound(t *testing.T) {
 	requireSpin(t)
 	for _, c := range []struct {
 		model, defines string
-		large          bool
+		size           size
 	}{
-		{"lease", "CLIENTS=2 FAULTS=1", false},
-		{"record", "CLIENTS=2 FAULTS=1", false},
+		{"lease", "CLIENTS=2 FAULTS=1", small},
+		{"lease", "CLIENTS=2 FAULTS=1 CALLERS=1 RWMUTEX PER_CLAIM", small},
+		{"record", "CLIENTS=2 FAULTS=1", small},
 
-		{"lease", "CLIENTS=2 FAULTS=2", true},
+		{"lease", "CLIENTS=2 FAULTS=2", large},
+		{"lease", "CLIENTS=2 FAULTS=2 PER_CLAIM", large},
+		{"lease", "CLIENTS=3 FAULTS=1", large},
+		{"lease", "CLIENTS=3 FAULTS=1 RWMUTEX", large},
+		{"lease", "CLIENTS=3 FAULTS=1 SEMAPHORE", large},
+		{"record", "CLIENTS=2 FAULTS=2", large},
+		{"record", "CLIENTS=2 FAULTS=1 SWEEP", large},
+		{"record", "CLIENTS=2 FAULTS=1 LATEST_START", large},
+		{"record", "CLIENTS=3 FAULTS=1 TTL=3 NO_PEER_WATCH", large},
 	} {
 		t.Run(c.model+" "+c.defines, func(t *testing.T) {
-			optimize := "-O0"
-			if c.large {
-				if !*full {
-					t.Skip("needs -full")
-				}
-				optimize = "-O2"
-			}
-			report := verify(t, c.model, c.defines, optimize)
+			report := verify(t, c.model, c.defines, c.size)
 			if !strings.Contains(report, "errors: 0\n") || cutShort.MatchString(report) || !exhaustive.MatchString(report) {
 				t.Fatalf("want a complete search with no errors, got:\n%s", report)
 			}
@@ -60,29 +74,30 @@ func TestBroken(t *testing.T) {
 	for _, c := range []struct {
 		model, bug, defines string
 		breaks              property
+		size                size
 	}{
-		{"lease", "OWN_LIMIT", "FAULTS=1 RWMUTEX", exclusion},
-		{"lease", "EXPIRY_NOT_ATOMIC", "FAULTS=1", exclusion},
-		{"lease", "GRANT_UNCHECKED", "FAULTS=2 CALLERS=1", exclusion},
-		{"lease", "LATE_REPLY_EXTENDS", "FAULTS=2 CALLERS=1 PER_CLAIM", exclusion},
-		{"lease", "HANDOFF_UNCHECKED", "FAULTS=1", exclusion},
-		{"lease", "DEADLINE_FROM_REPLY", "FAULTS=2 CALLERS=1", toldFirst},
-		{"lease", "NO_LEAD_AFTER_LOSS", "FAULTS=1", toldFirst},
-		{"lease", "HANDOFF_SAME_TOKEN", "FAULTS=1", tokenOrder},
-		{"lease", "SEQ_RESTARTS", "FAULTS=1", tokenOrder},
-		{"lease", "RENEWAL_REVIVES", "FAULTS=1", grantsStand},
-		{"lease", "KEEP_LATE_CLAIMS", "FAULTS=1", served},
-		{"lease", "NO_EXPIRY", "FAULTS=1", served},
+		{"lease", "OWN_LIMIT", "FAULTS=1 RWMUTEX", exclusion, small},
+		{"lease", "EXPIRY_NOT_ATOMIC", "FAULTS=1", exclusion, small},
+		{"lease", "GRANT_UNCHECKED", "FAULTS=2 CALLERS=1", exclusion, large},
+		{"lease", "LATE_REPLY_EXTENDS", "FAULTS=2 CALLERS=1 PER_CLAIM", exclusion, large},
+		{"lease", "HANDOFF_UNCHECKED", "FAULTS=1", exclusion, small},
+		{"lease", "DEADLINE_FROM_REPLY", "FAULTS=2 CALLERS=1", toldFirst, small},
+		{"lease", "NO_LEAD_AFTER_LOSS", "FAULTS=1", toldFirst, small},
+		{"lease", "HANDOFF_SAME_TOKEN", "FAULTS=1", tokenOrder, small},
+		{"lease", "SEQ_RESTARTS", "FAULTS=1", tokenOrder, small},
+		{"lease", "RENEWAL_REVIVES", "FAULTS=1", grantsStand, small},
+		{"lease", "KEEP_LATE_CLAIMS", "FAULTS=1", served, small},
+		{"lease", "NO_EXPIRY", "FAULTS=1", served, small},
 
-		{"record", "DELETE_WITHOUT_CAS", "FAULTS=2", exclusion},
-		{"record", "RENEW_WITHOUT_CAS", "FAULTS=2 SWEEP", exclusion},
-		{"record", "KEY_WITHOUT_CAS", "FAULTS=1", exclusion},
-		{"record", "TIMER_NOT_RESTARTED", "FAULTS=1", toldFirst},
-		{"record", "SEQ_RESTARTS", "FAULTS=1", tokenOrder},
-		{"record", "KEEP_DEAD_CLAIMS", "FAULTS=1", served},
+		{"record", "DELETE_WITHOUT_CAS", "FAULTS=1", exclusion, small},
+		{"record", "RENEW_WITHOUT_CAS", "FAULTS=1 SWEEP", exclusion, large},
+		{"record", "KEY_WITHOUT_CAS", "FAULTS=1", exclusion, small},
+		{"record", "TIMER_NOT_RESTARTED", "FAULTS=1", toldFirst, small},
+		{"record", "SEQ_RESTARTS", "FAULTS=1", tokenOrder, small},
+		{"record", "KEEP_DEAD_CLAIMS", "FAULTS=1", served, small},
 	} {
 		t.Run(c.model+" "+c.bug, func(t *testing.T) {
-			report := verify(t, c.model, "BUG_"+c.bug+" ONLY="+c.breaks.name+" "+c.defines, "-O0")
+			report := verify(t, c.model, "BUG_"+c.bug+" ONLY="+c.breaks.name+" "+c.defines, c.size)
 			if !strings.Contains(report, "pan:1: "+c.breaks.failure) {
 				t.Fatalf("want %q, got:\n%s", c.breaks.failure, report)
 			}
@@ -116,8 +131,11 @@ func requireSpin(t *testing.T) {
 
 // verify builds the verifier for a model, runs it, and returns its report. defines
 // lists preprocessor definitions, with spaces between them.
-func verify(t *testing.T, model, defines, optimize string) string {
+func verify(t *testing.T, model, defines string, size size) string {
 	t.Helper()
+	if size.needsFull && !*full {
+		t.Skip("needs -full")
+	}
 	dir := t.TempDir()
 	// Spin writes beside the model. Reading the files here also lets go test see that they changed.
 	if err := os.CopyFS(dir, os.DirFS(".")); err != nil {
@@ -142,12 +160,9 @@ func verify(t *testing.T, model, defines, optimize string) string {
 	}
 	run("spin", append(flags, "-a", model+".pml")...)
 	// Partial order reduction gains nothing here, since every step uses global state.
-	run("gcc", optimize, "-w", "-DNOREDUCE", "-DNOFAIR", "-DNOBOUNDCHECK", "-DMEMLIM=3500", "-o", "pan", "pan.c")
-	hashBits := "-w20"
-	if optimize != "-O0" {
-		hashBits = "-w24"
-	}
-	report := run("./pan", "-a", "-n", "-m10000", hashBits)
+	// The models assert their own array bounds, which is faster.
+	run("gcc", size.optimize, "-w", "-DNOREDUCE", "-DNOFAIR", "-DNOBOUNDCHECK", "-DMEMLIM=3500", "-o", "pan", "pan.c")
+	report := run("./pan", "-a", "-n", "-m10000", size.hashBits)
 
 	if s, m := states.FindStringSubmatch(report), memory.FindStringSubmatch(report); s != nil && m != nil {
 		t.Logf("%s states, %s MB, %.1f s of CPU", s[1], m[1], cpu.Seconds())
