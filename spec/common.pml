@@ -4,7 +4,7 @@
 #define CLIENTS 2 /* 2 or 3 */
 #endif
 #ifndef FAULTS
-#define FAULTS 2 /* the most slow requests and pauses in one run, 1 to 4 */
+#define FAULTS 2 /* the most slow requests, pauses and crashes in one run */
 #endif
 
 /* Time passes in ticks. A timer holds the ticks that are left, and stops at 0. */

@@ -90,7 +90,7 @@ func TestBroken(t *testing.T) {
 		{"lease", "NO_EXPIRY", "FAULTS=1", served, small},
 
 		{"record", "DELETE_WITHOUT_CAS", "FAULTS=1", exclusion, small},
-		{"record", "RENEW_WITHOUT_CAS", "FAULTS=1 SWEEP", exclusion, large},
+		{"record", "RENEW_WITHOUT_CAS", "FAULTS=1 SWEEP", exclusion, small},
 		{"record", "KEY_WITHOUT_CAS", "FAULTS=1", exclusion, small},
 		{"record", "TIMER_NOT_RESTARTED", "FAULTS=1", toldFirst, small},
 		{"record", "SEQ_RESTARTS", "FAULTS=1", tokenOrder, small},
@@ -160,7 +160,7 @@ func verify(t *testing.T, model, defines string, size size) string {
 	}
 	run("spin", append(flags, "-a", model+".pml")...)
 	// Partial order reduction gains nothing here, since every step uses global state.
-	// The models assert their own array bounds, which is faster.
+	// Bounds checks are slow. The models assert the indexes that are not fixed by their size.
 	run("gcc", size.optimize, "-w", "-DNOREDUCE", "-DNOFAIR", "-DNOBOUNDCHECK", "-DMEMLIM=3500", "-o", "pan", "pan.c")
 	report := run("./pan", "-a", "-n", "-m10000", size.hashBits)
 
