@@ -13,9 +13,9 @@ import (
 // all start a job, only one of them runs it, however short it is. A Periodic does
 // not schedule anything itself.
 //
-// Periods are aligned to the Unix epoch. They follow the store's clock, or on etcd
-// and ZooKeeper the caller's. Start a job a little after its period begins, in
-// case the scheduler's clock is ahead.
+// Periods are aligned to the Unix epoch. They follow the store's clock, or on etcd,
+// ZooKeeper and Kubernetes the caller's. Start a job a little after its period begins,
+// in case the scheduler's clock is ahead.
 //
 // Periods do not follow the calendar. When the clocks go forward, two calls at the same
 // local time on consecutive days are 23 hours apart. They can fall in one period of 24

@@ -9,9 +9,9 @@ import (
 // tokens can be spent at once.
 //
 // Burst defaults to 1, which spaces calls evenly. Rate{N: 600, Per: time.Minute}
-// thus admits one call every 100 ms, and refuses a second call at the same moment.
-// Set Burst to the number of calls that may come together. It must refill within ten
-// years.
+// thus admits one call every 100 ms, and a second call at the same moment has to wait.
+// If it cannot wait, it is refused. Set Burst to the number of calls that may come
+// together. It must refill within ten years.
 type Rate struct {
 	N     int
 	Per   time.Duration

@@ -117,6 +117,7 @@ func (c *cells) loadSettled(s *engine.Session, failures int) (reading, error) {
 		case !r.lags():
 		case first && r.noted.Paused > r.now:
 			continue // a Reset may have come between the two reads
+		case r.rate == "": // the note has outlived the rate, and there is nothing to count
 		case time.Since(c.otherRate) < otherRateMemory && time.Since(began) < longestLag:
 			// Only the note can say at which rate Full is counted.
 			if c.rates.sleepUnlessClosing(staleness / 4) {

@@ -111,6 +111,18 @@ func (s *server) enqueued(by *session, r backend.Ref, value string) {
 	})
 }
 
+// latestSeq returns the number that a claim has now. A late Enqueue can have given it a new one.
+func (s *server) latestSeq(by *session, r backend.Ref) int64 {
+	s.w.locked(func() {
+		for seq, claim := range s.claims {
+			if claim.session == by && claim.ID == r.ID {
+				r.Seq = max(r.Seq, seq)
+			}
+		}
+	})
+	return r.Seq
+}
+
 func (s *server) removed(seq int64) {
 	s.w.locked(func() {
 		if claim := s.claims[seq]; claim != nil {

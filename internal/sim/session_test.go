@@ -157,7 +157,7 @@ func (s *session) SetValue(ctx context.Context, c backend.Claim, stamp string) e
 		err := s.inner.(backend.Editor).SetValue(ctx, c, stamp)
 		s.client.note(c.Key, "  store: SetValue of claim %d to %.200s: %v", c.ID, c.Value, err)
 		if err == nil && s.direct() {
-			s.w.server.edited(c.Seq, c.Value)
+			s.w.server.edited(s.w.server.latestSeq(s, c.Ref), c.Value)
 		}
 		return err
 	}
