@@ -45,11 +45,12 @@ func (c *call) checkOvertaking(earlier *call) {
 		return
 	}
 	// Between clients the order is that of reaching the store. A call that shares
-	// its client's queue can get there late, or inherit an earlier claim.
+	// its client's queue can get there late, or inherit an earlier claim. So can one that
+	// waits for the removal of a claim that another call has just given up.
 	ttl := c.w.ttl
 	if earlier.style == waits && earlier.maxWait > 0 && conflict(c, earlier) && c.began > earlier.link.connected(earlier.began)+2*earlier.link.rtt &&
 		earlier.waited > c.waited+2*earlier.link.rtt && earlier.link.healthy(earlier.began-ttl, earlier.waited) &&
-		earlier.alone(earlier.began, c.waited) && c.alone(c.began, c.waited) &&
+		earlier.alone(earlier.began-2*earlier.link.rtt, c.waited) && c.alone(c.began, c.waited) &&
 		!c.w.server.evictedFrom(earlier.client, c.key(), earlier.began, c.waited) {
 		c.fail(fair, c.waited, "overtook %v, which reached the store first", earlier)
 	}

@@ -170,6 +170,7 @@ const (
 	misreadCount exception = "two rates misread each other's count on a store that swaps"
 	lateRefund   exception = "tokens that were given back out of order, or at another rate, included some refill"
 	shareFirst   exception = "a waiter was served from a share before an earlier one of its client"
+	crossed      exception = "two waiters of one client changed places on a slow link"
 	tookAgain    exception = "a waiter on a slow link was late, and took new tokens"
 	lateCredit   exception = "tokens that Adjust gave back were spent beside those of a sleeping waiter"
 	sharedMoment exception = "waiters kept tokens through a pause that had been given back before it"

@@ -39,6 +39,8 @@ func (u *use) checkOrder(earlier *use) {
 		m.w.exceptions[shareFirst] = true
 	case earlier.mayTakeAgain():
 		m.w.exceptions[tookAgain] = true
+	case u.link.rtt > staleness && earlier.waited-u.waited <= refill(u.rate, float64(earlier.n))+u.link.rtt/10:
+		m.w.exceptions[crossed] = true // their tokens are neighbours, and both requests were on their way at once
 	default:
 		u.fail(rateOrder, "was admitted %v before %v", earlier.waited-u.waited, earlier.call)
 	}
