@@ -8,44 +8,47 @@ import (
 	"slices"
 	"time"
 
-	"github.com/anishathalye/porcupine"
-
 	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/torture/worker"
 )
 
 // A verdict is what the checks make of a history.
 type verdict struct {
 	violations []string
-	excused    int                   // episodes with two holders that the store's guarantees allow
-	reordered  int                   // tokens granted after a greater one, during a failover
-	witness    []porcupine.Operation // the first episode that breaks the rule
+	witness    []Hold // the first holders that break the rule together
+
+	// These count what the store's guarantees allow during a failover.
+	excused   int // grants that broke the rule
+	reordered int // tokens granted after a greater one
+	repeated  int // runs after a recorded success
 }
 
-// A step is a holder coming or going.
-type step struct {
-	Hold
-	leaves bool
+func (v *verdict) violate(format string, args ...any) {
+	v.violations = append(v.violations, fmt.Sprintf(format, args...))
 }
 
-// grantRule is the model of one key. Its state is the holders.
-var grantRule = porcupine.Model{
-	Init: func() any { return []Hold(nil) },
-	Step: func(state, input, _ any) (bool, any) {
-		holders, s := state.([]Hold), input.(step)
-		if s.leaves {
-			return true, slices.DeleteFunc(slices.Clone(holders), func(h Hold) bool { return h.ID == s.ID })
+// check judges a history. A hold counts from its grant until its holder last saw
+// the lease valid, which leaves out holders that had been told, and the time that
+// a paused one could not have been.
+func check(h *history, set map[string]bool) (v verdict) {
+	byKey := make(map[string][]Hold)
+	for _, hold := range h.Holds {
+		if hold.Added && !set[fmt.Sprint(hold.ID)] {
+			v.violate("lost write: %+v", hold)
 		}
-		holders = append(slices.Clip(holders), s.Hold)
-		return fit(holders...), holders
-	},
-	Equal: func(a, b any) bool { return slices.Equal(a.([]Hold), b.([]Hold)) },
-	DescribeOperation: func(input, _ any) string {
-		s := input.(step)
-		if s.leaves {
-			return fmt.Sprint("last holds ", s.Token)
+		if hold.Confirmed > 0 {
+			byKey[hold.Key] = append(byKey[hold.Key], hold)
 		}
-		return fmt.Sprintf("takes %d of %d of %s with %d", s.Weight, s.Limit, s.Key, s.Token)
-	},
+	}
+	// Each of these checks takes one key's holds in the order of their grants.
+	for _, holds := range byKey {
+		slices.SortFunc(holds, func(a, b Hold) int { return cmp.Compare(a.Granted, b.Granted) })
+		v.checkRule(holds, h.Faults)
+		v.checkTokens(holds, h.Faults)
+		v.checkRuns(holds, h.Faults)
+	}
+	v.checkRate(byKey[worker.GateKey], h.Faults)
+	return v
 }
 
 func fit(holders ...Hold) bool {
@@ -56,62 +59,26 @@ func fit(holders ...Hold) bool {
 	return weight <= limit
 }
 
-// check judges a history. A hold counts from its grant until its holder last saw
-// the lease valid, which leaves out holders that had been told, and the time that
-// a paused one could not have been.
-func check(h *history, set map[string]bool) (v verdict) {
-	byKey := make(map[string][]Hold)
-	for _, hold := range h.Holds {
-		if hold.Added && !set[hold.ID] {
-			v.violations = append(v.violations, fmt.Sprintf("lost write: %+v", hold))
-		}
-		if hold.Confirmed > 0 {
-			byKey[hold.Key] = append(byKey[hold.Key], hold)
-		}
-	}
-	for _, holds := range byKey {
-		slices.SortFunc(holds, func(a, b Hold) int { return cmp.Compare(a.Granted, b.Granted) })
-		v.checkTokens(holds, h.Faults)
-		// The key is free between episodes, so each can be checked alone.
-		for len(holds) > 0 {
-			n, end := 1, holds[0].Confirmed
-			for ; n < len(holds) && holds[n].Granted <= end; n++ {
-				end = max(end, holds[n].Confirmed)
-			}
-			v.checkEpisode(holds[:n], h.Faults)
-			holds = holds[n:]
-		}
-	}
-	return v
-}
-
-func (v *verdict) checkEpisode(holds []Hold, faults []Fault) {
-	if len(holds) == 1 || porcupine.CheckOperations(grantRule, operations(holds)) {
-		return
-	}
-	// A holder that a failover has forgotten is told at its next renewal, and at
-	// the latest when its lease runs out. Only a grant made meanwhile is excused.
-	strict := slices.DeleteFunc(slices.Clone(holds), func(h Hold) bool {
-		return slices.ContainsFunc(faults, func(f Fault) bool { return f.covers(h) })
-	})
-	if porcupine.CheckOperations(grantRule, operations(strict)) {
-		v.excused++
-		return
-	}
-	v.violations = append(v.violations, fmt.Sprintf("two holders: among %+v", holds[:min(len(holds), 4)]))
-	if v.witness == nil {
-		v.witness = operations(holds)
-	}
-}
-
-func operations(holds []Hold) (ops []porcupine.Operation) {
+// checkRule judges each grant against those who held the key at that moment.
+func (v *verdict) checkRule(holds []Hold, faults []Fault) {
+	var holders []Hold
 	for _, h := range holds {
-		at := func(t time.Duration, leaves bool) porcupine.Operation {
-			return porcupine.Operation{ClientId: h.Worker, Input: step{h, leaves}, Call: int64(t), Return: int64(t)}
+		holders = append(slices.DeleteFunc(holders, func(earlier Hold) bool { return earlier.Confirmed < h.Granted }), h)
+		if fit(holders...) {
+			continue
 		}
-		ops = append(ops, at(h.Granted, false), at(h.Confirmed+1, true))
+		// A holder that a failover has forgotten is told at its next renewal, and at
+		// the latest when its lease runs out. Only a grant made meanwhile is excused.
+		strict := slices.DeleteFunc(slices.Clone(holders), func(h Hold) bool { return mayForget(faults, h.Granted, h.Granted) })
+		if fit(strict...) {
+			v.excused++
+			continue
+		}
+		v.violate("two holders of %s: %+v", h.Key, strict)
+		if v.witness == nil {
+			v.witness = strict
+		}
 	}
-	return ops
 }
 
 // checkTokens takes holds in the order of their grants.
@@ -121,7 +88,7 @@ func (v *verdict) checkTokens(holds []Hold, faults []Fault) {
 	seen := make(map[dsync.Token]bool)
 	for _, h := range holds {
 		if seen[h.Token] {
-			v.violations = append(v.violations, fmt.Sprintf("token given twice: %+v", h))
+			v.violate("token given twice: %+v", h)
 		}
 		seen[h.Token] = true
 		for _, earlier := range greatest {
@@ -130,11 +97,57 @@ func (v *verdict) checkTokens(holds []Hold, faults []Fault) {
 			case slices.ContainsFunc(faults, func(f Fault) bool { return f.covers(earlier) && f.covers(h) }):
 				v.reordered++ // two primaries, each with a queue of its own
 			default:
-				v.violations = append(v.violations, fmt.Sprintf("token fell: %+v came after %+v", h, earlier))
+				v.violate("token fell: %+v came after %+v", h, earlier)
 			}
 		}
 		if s := (shape{h.Weight, h.Limit}); h.Token > greatest[s].Token {
 			greatest[s] = h
+		}
+	}
+}
+
+// checkRuns looks for a run of a Once or a Job after a recorded success. For a Job,
+// that is a run for the same due time or an earlier one.
+func (v *verdict) checkRuns(holds []Hold, faults []Fault) {
+	var success Hold // the latest
+	for _, h := range holds {
+		switch {
+		case !success.Succeeded || h.Due > success.Due:
+		case mayForget(faults, success.Granted, h.Granted):
+			v.repeated++
+		default:
+			v.violate("run after a success of %s: %+v came after %+v", h.Key, h, success)
+		}
+		if h.Succeeded {
+			success = h
+		}
+	}
+}
+
+// checkRate looks for a span in which the gate admitted too many. The store decides
+// on a call at some moment from Asked to Granted, so a call counts in a span only if
+// both are inside it. A call that a failover may have met does not count.
+func (v *verdict) checkRate(holds []Hold, faults []Fault) {
+	const (
+		longest = 1000                  // calls in a span, which keeps the check linear
+		grain   = 10 * time.Millisecond // the store's clock is coarser than ours
+	)
+	rate := worker.GateRate
+	holds = slices.DeleteFunc(slices.Clone(holds), func(h Hold) bool { return mayForget(faults, h.Asked, h.Granted) })
+	for i, first := range holds {
+		// Calls that were asked after first may have been granted before it.
+		from, _ := slices.BinarySearchFunc(holds[:i], first.Asked, func(h Hold, t time.Duration) int { return cmp.Compare(h.Granted, t) })
+		calls := 0
+		for _, last := range holds[from:min(len(holds), from+longest)] {
+			if last.Asked < first.Asked {
+				continue
+			}
+			calls++
+			span := last.Granted - first.Asked
+			if allowed := rate.Burst + int((span+grain)*time.Duration(rate.N)/rate.Per); calls > allowed {
+				v.violate("rate exceeded: %d calls in %v, from %+v to %+v", calls, span, first, last)
+				return
+			}
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
 	"github.com/dsync-go/dsync/internal/testserver/testsqlite"
 	"github.com/dsync-go/dsync/internal/testserver/testzookeeper"
+	"github.com/dsync-go/dsync/torture/worker"
 )
 
 // A deployment is a running store and the ways to hurt it.
@@ -21,8 +22,9 @@ type deployment struct {
 	url       string
 	faults    []fault // beyond those of clients
 	ready     func()  // returns once it has recovered from them
-	uncounted bool
-	local     bool // there is no network
+	locksOnly bool    // it has no semaphores, rates, marks or shards
+	gentle    bool    // it gets no heavy load, and the release has no backend for it
+	local     bool    // there is no network
 }
 
 var deployments = map[string]func(*testing.T) deployment{
@@ -33,7 +35,8 @@ var deployments = map[string]func(*testing.T) deployment{
 		g := testredis.StartCluster(t)
 		d := replicated(g)
 		d.faults = append(d.faults, fault{name: "migrate a slot", inject: func(r *rand.Rand) func() {
-			g.Migrate("{"+pick(r, Job{}.keys())+"}", func() {})
+			o := worker.Orders{Hot: *full}
+			g.Migrate("{"+pick(r, append(o.LockKeys(), o.HotKeys()...))+"}", func() {})
 			return func() {}
 		}})
 		return d
@@ -41,13 +44,14 @@ var deployments = map[string]func(*testing.T) deployment{
 	"redlock": func(t *testing.T) deployment {
 		s := []*testserver.Server{testredis.Start(t).Server, testredis.Start(t).Server, testredis.Start(t).Server}
 		return deployment{
-			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, uncounted: true, ready: func() {},
+			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, locksOnly: true, ready: func() {},
 			faults: serverFaults("a server", false, func(r *rand.Rand) *testserver.Server { return pick(r, s) }),
 		}
 	},
 	"kubernetes": func(t *testing.T) deployment {
 		c := testkubernetes.Start(t)
 		d := single(c.Server)
+		d.gentle = true
 		d.faults = append(d.faults, fault{name: "rotate the token", inject: func(*rand.Rand) func() {
 			c.RotateToken()
 			return func() {}

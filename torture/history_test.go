@@ -4,33 +4,16 @@ package torture
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/dsync-go/dsync"
+	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/torture/worker"
 )
 
-// now reads a monotonic clock that all processes of the host share.
-func now() time.Duration {
-	var ts unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts)
-	return time.Duration(ts.Nano())
-}
-
-// A Hold is a lease as its holder saw it. A worker reports it on the grant and
-// again as it lasts, so that being killed loses little.
-type Hold struct {
-	ID            string
-	Worker        int
-	Key           string
-	Weight, Limit int64
-	Token         dsync.Token
-	Granted       time.Duration // read after the acquire returned
-	Confirmed     time.Duration // read before the lease last said that it was held; 0 if it never did
-	Added         bool          // the set has acknowledged adding ID
-}
+// A Hold is a lease as its holder saw it.
+type Hold = worker.Hold
 
 // A Fault is something that the nemesis did.
 type Fault struct {
@@ -39,9 +22,17 @@ type Fault struct {
 	Forgetful     bool // the store's guarantees let it forget holders
 }
 
+// touches reports whether the store may have been forgetful at any time in a span.
+func (f Fault) touches(from, to time.Duration) bool {
+	return f.Forgetful && to >= f.Began && from <= f.Healed+ttl
+}
+
 // covers reports whether h was granted while the store may have been forgetful.
-func (f Fault) covers(h Hold) bool {
-	return f.Forgetful && h.Granted >= f.Began && h.Granted <= f.Healed+ttl
+func (f Fault) covers(h Hold) bool { return f.touches(h.Granted, h.Granted) }
+
+// mayForget reports whether any of faults touches a span.
+func mayForget(faults []Fault, from, to time.Duration) bool {
+	return slices.ContainsFunc(faults, func(f Fault) bool { return f.touches(from, to) })
 }
 
 // A history is what has been reported so far.
@@ -49,12 +40,12 @@ type history struct {
 	mu     sync.Mutex // guards the rest
 	Holds  []Hold
 	Faults []Fault
-	index  map[string]int  // into Holds, by ID
+	index  map[uint64]int  // into Holds, by ID
 	latest map[string]Hold // by key, the last confirmed
 }
 
 func newHistory() *history {
-	return &history{index: make(map[string]int), latest: make(map[string]Hold)}
+	return &history{index: make(map[uint64]int), latest: make(map[string]Hold)}
 }
 
 func (h *history) record(hold Hold) {
@@ -66,8 +57,12 @@ func (h *history) record(hold Hold) {
 		h.index[hold.ID] = len(h.Holds)
 		h.Holds = append(h.Holds, hold)
 	}
-	if hold.Confirmed > h.latest[hold.Key].Confirmed {
-		h.latest[hold.Key] = hold
+	key := hold.Key
+	if strings.HasPrefix(key, worker.OncePrefix) { // each is used up by a success
+		key = worker.OncePrefix
+	}
+	if hold.Confirmed > h.latest[key].Confirmed {
+		h.latest[key] = hold
 	}
 }
 
@@ -88,4 +83,18 @@ func (h *history) countFaults() map[string]int {
 		counts[f.Name]++
 	}
 	return counts
+}
+
+// countGrants returns how many claims the store granted. The other leases were
+// handed on within a client.
+func (h *history) countGrants() int {
+	type grant struct {
+		key string
+		seq int64
+	}
+	grants := make(map[grant]bool)
+	for _, hold := range h.Holds {
+		grants[grant{hold.Key, engine.Seq(int64(hold.Token))}] = true
+	}
+	return len(grants)
 }

@@ -3,16 +3,13 @@
 package torture
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"sync"
 	"testing"
 
-	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/fence"
 	"github.com/dsync-go/dsync/fence/httpfence"
 )
@@ -64,23 +61,4 @@ func (s *set) elements() map[string]bool {
 		all[element] = true
 	}
 	return all
-}
-
-var setClient = &http.Client{Transport: new(httpfence.Transport)}
-
-func callSet(url string, token dsync.Token) (string, error) {
-	req, err := http.NewRequestWithContext(httpfence.WithToken(context.Background(), token), http.MethodPost, url, nil)
-	if err != nil {
-		return "", err
-	}
-	resp, err := setClient.Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("status %d", resp.StatusCode)
-	}
-	return string(body), err
 }

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/dsync-go/dsync/internal/release"
 	"github.com/dsync-go/dsync/internal/storetest"
 	"github.com/dsync-go/dsync/internal/testserver"
 	"github.com/dsync-go/dsync/internal/testserver/testetcd"
@@ -77,7 +78,7 @@ func TestOldAndNewClientsWorkTogether(t *testing.T) {
 	if testing.Short() {
 		t.Skip("-short does not build the release")
 	}
-	program := buildReleasedPeer(t)
+	program := release.Build(t, ".", "testdata", "testdata/main.go", "testdata/peer/*.go")
 	// The stores mostly wait, so run them all at once, whatever -parallel says.
 	var running sync.WaitGroup
 	for name, start := range stores {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/dsync-go/dsync/internal/release"
 )
 
 const module = "github.com/dsync-go/dsync"
@@ -70,17 +72,5 @@ func TestTidyFetchesNoOtherStoresDriver(t *testing.T) {
 // dependencies returns the import paths that go list -deps prints.
 func dependencies(t *testing.T, args ...string) []string {
 	t.Helper()
-	return strings.Fields(string(output(t, exec.Command("go", append([]string{"list", "-deps"}, args...)...))))
-}
-
-// output runs cmd and returns what it printed. It ends the test if cmd fails.
-func output(t *testing.T, cmd *exec.Cmd) []byte {
-	t.Helper()
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
-	}
-	return out
+	return strings.Fields(string(release.Output(t, exec.Command("go", append([]string{"list", "-deps"}, args...)...))))
 }

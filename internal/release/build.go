@@ -1,4 +1,4 @@
-package release_test
+package release
 
 import (
 	"archive/zip"
@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/dsync-go/dsync/internal/storetest"
@@ -17,30 +18,35 @@ import (
 // releasedCommit is the version that the present code must work beside.
 const releasedCommit = "e8ae0d83abc0df45ccaaaf57b8a0144341954085"
 
-// buildReleasedPeer compiles the program in testdata against the release, and
-// returns the path of the executable.
-func buildReleasedPeer(t *testing.T) string {
+// Build compiles the program in the folder main against the release, and returns the
+// path of the executable. The files that match patterns are added to the release, at
+// the same place in the repository. main and patterns are relative to the current
+// folder, and module is the folder of the program's module in the repository.
+func Build(t *testing.T, module, main string, patterns ...string) string {
 	t.Helper()
 	source, dir := releasedSource(t), t.TempDir()
+	here := filepath.Join(source, git(t, "rev-parse", "--show-prefix"))
 
 	// An overlay adds the program to the release's module without writing to
 	// the cached folder, which other runs may be reading.
-	files, err := filepath.Glob("testdata/peer/*.go")
-	storetest.Check(t, err)
 	added := make(map[string]string)
-	for _, file := range append(files, "testdata/main.go") {
-		added[filepath.Join(source, "internal/release", file)], err = filepath.Abs(file)
+	for _, pattern := range patterns {
+		files, err := filepath.Glob(pattern)
 		storetest.Check(t, err)
+		for _, file := range files {
+			added[filepath.Join(here, file)], err = filepath.Abs(file)
+			storetest.Check(t, err)
+		}
 	}
 	overlay, err := json.Marshal(struct{ Replace map[string]string }{added})
 	storetest.Check(t, err)
-	overlayPath, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "peer.exe")
+	overlayPath, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "released.exe")
 	storetest.Check(t, os.WriteFile(overlayPath, overlay, 0o600))
 
-	build := exec.Command("go", "build", raceFlag(), "-buildvcs=false", "-ldflags=-w", "-overlay", overlayPath, "-o", program, "./internal/release/testdata")
-	build.Dir = source
+	build := exec.Command("go", "build", raceFlag(), "-buildvcs=false", "-ldflags=-w", "-overlay", overlayPath, "-o", program, filepath.Join(here, main))
+	build.Dir = filepath.Join(source, module)
 	build.Env = append(build.Environ(), "GOWORK=off")
-	output(t, build)
+	Output(t, build)
 	return program
 }
 
@@ -73,7 +79,7 @@ func releasedSource(t *testing.T) string {
 		return source
 	}
 
-	archive := output(t, exec.Command("git", "-C", "../..", "archive", "--format=zip", releasedCommit))
+	archive := Output(t, exec.Command("git", "-C", git(t, "rev-parse", "--show-toplevel"), "archive", "--format=zip", releasedCommit))
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	storetest.Check(t, err)
 	partial, err := os.MkdirTemp(cache, "partial")
@@ -89,4 +95,21 @@ func releasedSource(t *testing.T) string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// Output runs cmd and returns what it prints. It ends the test if cmd fails.
+func Output(t *testing.T, cmd *exec.Cmd) []byte {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
+	}
+	return out
+}
+
+func git(t *testing.T, args ...string) string {
+	t.Helper()
+	return strings.TrimSpace(string(Output(t, exec.Command("git", args...))))
 }
