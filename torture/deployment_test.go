@@ -28,9 +28,12 @@ type deployment struct {
 }
 
 var deployments = map[string]func(*testing.T) deployment{
-	"etcd":      func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) },
-	"zookeeper": func(t *testing.T) deployment { return quorum(testzookeeper.StartCluster(t)) },
-	"sentinel":  func(t *testing.T) deployment { return replicated(testredis.StartSentinel(t)) },
+	"etcd": func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) },
+	"zookeeper": func(t *testing.T) deployment {
+		c := testzookeeper.StartCluster(t)
+		return quorum(c).withDisks(t, c.Servers...)
+	},
+	"sentinel": func(t *testing.T) deployment { return replicated(testredis.StartSentinel(t)) },
 	"cluster": func(t *testing.T) deployment {
 		g := testredis.StartCluster(t)
 		d := replicated(g)
@@ -58,11 +61,31 @@ var deployments = map[string]func(*testing.T) deployment{
 		}})
 		return d
 	},
-	"postgres": func(t *testing.T) deployment { return single(testpostgres.Start(t).Server) },
-	"mariadb":  func(t *testing.T) deployment { return single(testmysql.Start(t).Server) },
+	"postgres": func(t *testing.T) deployment {
+		s := testpostgres.Start(t).Server
+		return single(s).withDisks(t, s)
+	},
+	"mariadb": func(t *testing.T) deployment {
+		var args []string
+		if *full { // in a folder that is in memory, InnoDB maps its own log and never flushes it
+			args = []string{"--log-bin=binlog", "--sync-binlog=1", "--server-id=1"}
+		}
+		s := testmysql.Start(t, args...).Server
+		return single(s).withDisks(t, s)
+	},
 	"sqlite": func(t *testing.T) deployment {
 		return deployment{url: testsqlite.New(t).URL, local: true, ready: func() {}}
 	},
+}
+
+// fullDeployments are added by -full.
+var fullDeployments = map[string]func(*testing.T) deployment{
+	"redis": func(t *testing.T) deployment {
+		s := testredis.Start(t, "--appendonly", "yes", "--appendfsync", "always").Server
+		return single(s).withDisks(t, s)
+	},
+	"postgres-standby": func(t *testing.T) deployment { return paired(testpostgres.StartPair(t)) },
+	"mariadb-replica":  func(t *testing.T) deployment { return paired(testmysql.StartPair(t)) },
 }
 
 func pick[T any](r *rand.Rand, items []T) T { return items[r.IntN(len(items))] }
@@ -108,4 +131,47 @@ func replicated(g *testredis.Group) deployment {
 	}})
 	replica := func(r *rand.Rand) *testserver.Server { return pick(r, g.Replicas(pick(r, g.Primaries()))).Server }
 	return deployment{url: g.URL, ready: g.AwaitReady, faults: append(faults, serverFaults("a replica", false, replica)[0])}
+}
+
+// paired has no forgetful fault: a promoted replica must know every holder.
+func paired(p *testserver.Pair) deployment {
+	return deployment{url: p.URL, ready: func() {}, faults: []fault{
+		{name: "promote the replica", inject: func(r *rand.Rand) func() {
+			p.Failover(worker.UpTo(r, ttl/8))
+			return func() {}
+		}},
+		{name: "stall replication", inject: func(*rand.Rand) func() {
+			p.Replication.Drop()
+			return p.Replication.Heal
+		}},
+	}}
+}
+
+// withDisks adds the fault that stalls the disks of some of the servers, under -full.
+func (d deployment) withDisks(t *testing.T, servers ...*testserver.Server) deployment {
+	if !*full {
+		return d
+	}
+	var disks []*testserver.Disk
+	for _, s := range servers {
+		disks = append(disks, s.AttachDisk())
+		d.ready()
+	}
+	t.Cleanup(func() {
+		for i, disk := range disks {
+			t.Logf("disk %d held up %d flushes", i, disk.Caught())
+		}
+	})
+	d.faults = append(d.faults, fault{name: "stall disks", inject: func(r *rand.Rand) func() {
+		victims := r.Perm(len(disks))[:1+r.IntN(len(disks))]
+		for _, i := range victims {
+			disks[i].Stall()
+		}
+		return func() {
+			for _, i := range victims {
+				disks[i].Resume()
+			}
+		}
+	}})
+	return d
 }

@@ -5,6 +5,7 @@ package torture
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dsync-go/dsync/torture/worker"
@@ -78,6 +79,9 @@ func (r *run) torment(d time.Duration) {
 		if len(r.faults) > 0 && (round == 1 || r.rand.IntN(2) == 0) {
 			faults = append(faults[:r.rand.IntN(2)], pick(r.rand, r.faults))
 		}
+		if *only != "" {
+			faults = []fault{r.pickNamed(*only)}
+		}
 		healed := r.suffer(time.Duration(r.rand.Int64N(int64(2*ttl))), faults...)
 		if round%4 == 0 || time.Now().After(end) {
 			r.checkForOrphans(healed)
@@ -86,6 +90,15 @@ func (r *run) torment(d time.Duration) {
 			r.violate("no work on %v within two TTLs of round %d, %v", idle, round, r.history.Faults[len(r.history.Faults)-len(faults):])
 		}
 	}
+}
+
+// pickNamed returns one of the faults whose names contain part.
+func (r *run) pickNamed(part string) fault {
+	named := slices.DeleteFunc(append(r.clientFaults(), r.faults...), func(f fault) bool { return !strings.Contains(f.name, part) })
+	if len(named) == 0 {
+		r.t.Skipf("no fault here has %q in its name", part)
+	}
+	return pick(r.rand, named)
 }
 
 // suffer injects faults together, and returns when they have healed.

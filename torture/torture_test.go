@@ -5,6 +5,7 @@ package torture
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ const ttl = worker.TTL
 var (
 	duration = flag.Duration("duration", 8*time.Second, "how long to torment each deployment")
 	full     = flag.Bool("full", false, "add the heavy load, a client of the release, and the faults and deployments that are slow to set up")
+	only     = flag.String("fault", "", "use only the faults whose names contain this")
 	seed     = flag.Uint64("seed", 1, "fixes the choice of faults and operations, though not their timing")
 	think    = flag.Duration("think", 200*time.Millisecond, "the longest pause between one goroutine's operations")
 	out      = flag.String("out", "failures", "the folder for the histories of runs that fail")
@@ -26,12 +28,14 @@ var (
 
 func TestTorture(t *testing.T) {
 	var released string
+	chosen := maps.Clone(deployments)
 	if *full {
+		maps.Copy(chosen, fullDeployments)
 		released = release.Build(t, "torture", "testdata/released", "testdata/released/*.go", "worker/*.go")
 	}
 	results := new(table)
 	t.Cleanup(func() { fmt.Print(results) })
-	for name, start := range deployments {
+	for name, start := range chosen {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			t.Logf("seed %d", *seed)

@@ -35,7 +35,8 @@ func Start(t testserver.T, extraArgs ...string) *testserver.Database {
 		testserver.Initialize(t, dir, testserver.Unprivileged(path, append(common, "--initialize-insecure")...))
 	}
 	setup := filepath.Join(dir, "setup.sql")
-	testserver.WriteShared(t, setup, `CREATE DATABASE IF NOT EXISTS dsync;
+	testserver.WriteShared(t, setup, `SET sql_log_bin = 0;
+CREATE DATABASE IF NOT EXISTS dsync;
 CREATE USER IF NOT EXISTS admin IDENTIFIED BY '`+testserver.SQLPassword+`';
 GRANT ALL ON *.* TO admin WITH GRANT OPTION;
 `)

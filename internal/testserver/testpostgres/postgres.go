@@ -21,11 +21,7 @@ var pgbouncer = testserver.Program{Name: "pgbouncer", Debian: "pgbouncer", Env: 
 // line. DSYNC_POSTGRES names an executable to run in place of postgres.
 func Start(t testserver.T, extraArgs ...string) *testserver.Database {
 	t.Helper()
-	server := testserver.Program{Name: "postgres", Debian: "postgresql", Env: "DSYNC_POSTGRES"}
-	if installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres"); len(installed) > 0 { // Debian keeps it off the PATH
-		server.Name = installed[len(installed)-1]
-	}
-	path, port, dir := server.Find(t), testserver.FreePort(t), testserver.SharedDir(t)
+	path, dir := find(t), testserver.SharedDir(t)
 	secret := filepath.Join(dir, "password")
 	testserver.WriteShared(t, secret, testserver.SQLPassword)
 	testserver.Initialize(t, dir, testserver.Unprivileged(filepath.Join(filepath.Dir(path), "initdb"),
@@ -33,7 +29,22 @@ func Start(t testserver.T, extraArgs ...string) *testserver.Database {
 	create := testserver.Unprivileged(path, "--single", "-D", "data", "postgres")
 	create.Stdin = strings.NewReader("CREATE DATABASE dsync\n")
 	testserver.Initialize(t, dir, create)
+	return serve(t, dir, extraArgs...)
+}
 
+func find(t testserver.T) string {
+	t.Helper()
+	server := testserver.Program{Name: "postgres", Debian: "postgresql", Env: "DSYNC_POSTGRES"}
+	if installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres"); len(installed) > 0 { // Debian keeps it off the PATH
+		server.Name = installed[len(installed)-1]
+	}
+	return server.Find(t)
+}
+
+// serve starts a server on the folder "data" in dir.
+func serve(t testserver.T, dir string, extraArgs ...string) *testserver.Database {
+	t.Helper()
+	path, port := find(t), testserver.FreePort(t)
 	args := append([]string{"-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-N", "800"}, extraArgs...)
 	spec := newSpec(dir, port, path, args...)
 	// Its children would outlive SIGKILL for long enough to block a restart.
