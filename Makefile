@@ -9,7 +9,6 @@ ETCD37 := $(CURDIR)/.tools/etcd-$(ETCD37_VERSION)
 # Starts a recipe whose command uses a Kubernetes API server if there is one.
 WITH_KUBERNETES := DSYNC_KUBE_APISERVER=$$(scripts/kube-apiserver.sh) && export DSYNC_KUBE_APISERVER &&
 
-DURATION := 5m
 SEED := $(shell date +%s)
 SEEDS := 5000
 
@@ -26,10 +25,15 @@ sim:
 sim-planted:
 	go test ./internal/sim -timeout 0 -run Planted -planted -v
 
-# Every deployment for DURATION, two at a time. RUN=etcd picks one. On two cores,
-# run Kubernetes by itself: a starved API server fails the checks of liveness.
+# Every deployment but Kubernetes for DURATION, PARALLEL at a time, and then the
+# fast ones until there have been LEASES leases. RUN=etcd picks one, and sets no
+# such number. Kubernetes runs only with RUN=kubernetes, since it needs a core.
+torture: DURATION := 2m
+torture: PARALLEL := 4
+torture: LEASES := $(if $(RUN),0,1000000)
 torture: packages
-	$(WITH_KUBERNETES) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
+	$(if $(RUN),$(WITH_KUBERNETES)) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel $(PARALLEL) \
+		$(if $(RUN),-run 'Torture/^($(RUN))$$',-run Torture -skip 'Torture/kubernetes') -full -duration $(DURATION) -leases $(LEASES) -seed $(SEED)
 
 # Rewrites the figures in docs/performance.md. Run it on an idle machine.
 bench: packages

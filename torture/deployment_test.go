@@ -7,13 +7,7 @@ import (
 	"testing"
 
 	"github.com/dsync-go/dsync/internal/testserver"
-	"github.com/dsync-go/dsync/internal/testserver/testetcd"
-	"github.com/dsync-go/dsync/internal/testserver/testkubernetes"
-	"github.com/dsync-go/dsync/internal/testserver/testmysql"
-	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
-	"github.com/dsync-go/dsync/internal/testserver/testsqlite"
-	"github.com/dsync-go/dsync/internal/testserver/testzookeeper"
 	"github.com/dsync-go/dsync/torture/worker"
 )
 
@@ -23,69 +17,7 @@ type deployment struct {
 	faults    []fault // beyond those of clients
 	ready     func()  // returns once it has recovered from them
 	locksOnly bool    // it has no semaphores, rates, marks or shards
-	gentle    bool    // it gets no heavy load, and the release has no backend for it
 	local     bool    // there is no network
-}
-
-var deployments = map[string]func(*testing.T) deployment{
-	"etcd": func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) },
-	"zookeeper": func(t *testing.T) deployment {
-		c := testzookeeper.StartCluster(t)
-		return quorum(c).withDisks(t, c.Servers...)
-	},
-	"sentinel": func(t *testing.T) deployment { return replicated(testredis.StartSentinel(t)) },
-	"cluster": func(t *testing.T) deployment {
-		g := testredis.StartCluster(t)
-		d := replicated(g)
-		d.faults = append(d.faults, fault{name: "migrate a slot", inject: func(r *rand.Rand) func() {
-			o := worker.Orders{Hot: *full}
-			g.Migrate("{"+pick(r, append(o.LockKeys(), o.HotKeys()...))+"}", func() {})
-			return func() {}
-		}})
-		return d
-	},
-	"redlock": func(t *testing.T) deployment {
-		s := []*testserver.Server{testredis.Start(t).Server, testredis.Start(t).Server, testredis.Start(t).Server}
-		return deployment{
-			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, locksOnly: true, ready: func() {},
-			faults: serverFaults("a server", false, func(r *rand.Rand) *testserver.Server { return pick(r, s) }),
-		}
-	},
-	"kubernetes": func(t *testing.T) deployment {
-		c := testkubernetes.Start(t)
-		d := single(c.Server)
-		d.gentle = true
-		d.faults = append(d.faults, fault{name: "rotate the token", inject: func(*rand.Rand) func() {
-			c.RotateToken()
-			return func() {}
-		}})
-		return d
-	},
-	"postgres": func(t *testing.T) deployment {
-		s := testpostgres.Start(t).Server
-		return single(s).withDisks(t, s)
-	},
-	"mariadb": func(t *testing.T) deployment {
-		var args []string
-		if *full { // in a folder that is in memory, InnoDB maps its own log and never flushes it
-			args = []string{"--log-bin=binlog", "--sync-binlog=1", "--server-id=1"}
-		}
-		s := testmysql.Start(t, args...).Server
-		return single(s).withDisks(t, s)
-	},
-	"sqlite": func(t *testing.T) deployment {
-		return deployment{url: testsqlite.New(t).URL, local: true, ready: func() {}}
-	},
-}
-
-// fullDeployments are added by -full.
-var fullDeployments = map[string]func(*testing.T) deployment{
-	"redis": func(t *testing.T) deployment {
-		s := testredis.Start(t, "--appendonly", "yes", "--appendfsync", "always").Server
-		return single(s).withDisks(t, s)
-	},
-	"postgres-standby": func(t *testing.T) deployment { return paired(testpostgres.StartPair(t)) },
-	"mariadb-replica":  func(t *testing.T) deployment { return paired(testmysql.StartPair(t)) },
 }
 
 func pick[T any](r *rand.Rand, items []T) T { return items[r.IntN(len(items))] }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dsync-go/dsync/internal/engine"
@@ -37,15 +38,17 @@ func mayForget(faults []Fault, from, to time.Duration) bool {
 
 // A history is what has been reported so far.
 type history struct {
+	total *atomic.Int64 // counts the holds, with those of other histories
+
 	mu     sync.Mutex // guards the rest
 	Holds  []Hold
 	Faults []Fault
 	index  map[uint64]int  // into Holds, by ID
-	latest map[string]Hold // by key, the last confirmed
+	latest map[string]Hold // by workload, the last confirmed
 }
 
 func newHistory() *history {
-	return &history{index: make(map[uint64]int), latest: make(map[string]Hold)}
+	return &history{total: new(atomic.Int64), index: make(map[uint64]int), latest: make(map[string]Hold)}
 }
 
 func (h *history) record(hold Hold) {
@@ -56,14 +59,23 @@ func (h *history) record(hold Hold) {
 	} else {
 		h.index[hold.ID] = len(h.Holds)
 		h.Holds = append(h.Holds, hold)
+		h.total.Add(1)
 	}
-	key := hold.Key
-	if strings.HasPrefix(key, worker.OncePrefix) { // each is used up by a success
-		key = worker.OncePrefix
-	}
+	key := workload(hold.Key)
 	if hold.Confirmed > h.latest[key].Confirmed {
 		h.latest[key] = hold
 	}
+}
+
+// workload returns the name under which key counts for liveness. Keys that workers
+// choose among count as one, since any of them may go unchosen.
+func workload(key string) string {
+	for _, mark := range []string{worker.OncePrefix, worker.HotMark} {
+		if strings.Contains(key, mark) {
+			return mark
+		}
+	}
+	return key
 }
 
 // idle returns the keys on which no work has resumed since t. Work is a new

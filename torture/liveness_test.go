@@ -15,7 +15,10 @@ import (
 
 // keys returns those on which there must be work.
 func (r *run) keys() []string {
-	keys := r.orders.HotKeys()
+	var keys []string
+	if r.orders.Hot {
+		keys = append(keys, worker.HotMark)
+	}
 	for i := range workers {
 		keys = append(keys, worker.Orders{Worker: i, LocksOnly: r.orders.LocksOnly}.LockKeys()...)
 	}

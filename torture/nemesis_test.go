@@ -72,9 +72,9 @@ func (r *run) command(name string, commands ...string) fault {
 	}}
 }
 
-// torment hurts clients, servers or both, round after round, for d.
-func (r *run) torment(d time.Duration) {
-	for round, end := 1, time.Now().Add(d); time.Now().Before(end); round++ {
+// torment hurts clients, servers or both, round after round, while more says so.
+func (r *run) torment(more func() bool) {
+	for round, last := 1, false; !last; round++ {
 		faults := []fault{pick(r.rand, r.clientFaults())}
 		if len(r.faults) > 0 && (round == 1 || r.rand.IntN(2) == 0) {
 			faults = append(faults[:r.rand.IntN(2)], pick(r.rand, r.faults))
@@ -82,8 +82,15 @@ func (r *run) torment(d time.Duration) {
 		if *only != "" {
 			faults = []fault{r.pickNamed(*only)}
 		}
-		healed := r.suffer(time.Duration(r.rand.Int64N(int64(2*ttl))), faults...)
-		if round%4 == 0 || time.Now().After(end) {
+		longest := 2 * ttl
+		if r.orders.Hot {
+			// A fault meets the most requests in flight if the load has had time to build up,
+			// and a short fault leaves time for more of them.
+			time.Sleep(ttl/8 + worker.UpTo(r.rand, ttl/2))
+			longest = pick(r.rand, []time.Duration{ttl / 8, ttl / 2, 2 * ttl})
+		}
+		healed := r.suffer(worker.UpTo(r.rand, longest), faults...)
+		if last = !more(); last || round%4 == 0 {
 			r.checkForOrphans(healed)
 		}
 		if idle := r.awaitWork(2 * ttl); len(idle) > 0 {

@@ -15,7 +15,7 @@ import (
 
 // The numbers of goroutines in each worker.
 const (
-	hotLoops   = 12
+	hotLoops   = 24
 	floodLoops = 300
 )
 
@@ -79,22 +79,26 @@ func (w *Worker) acquire(ctx context.Context, h *Hold, r *rand.Rand) (*dsync.Lea
 		defer cancel()
 	}
 	try := r.IntN(8) == 0
+	var options []dsync.Option
+	if strings.Contains(h.Key, HotMark) { // or all tight loops would soon be waiting behind one crashed holder
+		options = append(options, dsync.WithMaxWait(UpTo(r, 200*time.Millisecond)))
+	}
 	switch kind, _, _ := strings.Cut(h.Key, "/"); {
 	case kind == "election":
 		return dsync.NewElection(w.Client, h.Key).Campaign(ctx, fmt.Sprint(h.ID))
 	case kind == "semaphore":
 		h.Weight, h.Limit = 1+r.Int64N(2), 3+int64(w.Worker%2)
 		if try {
-			return dsync.NewSemaphore(w.Client, h.Key, h.Limit).TryAcquire(ctx, h.Weight)
+			return dsync.NewSemaphore(w.Client, h.Key, h.Limit, options...).TryAcquire(ctx, h.Weight)
 		}
-		return dsync.NewSemaphore(w.Client, h.Key, h.Limit).Acquire(ctx, h.Weight)
+		return dsync.NewSemaphore(w.Client, h.Key, h.Limit, options...).Acquire(ctx, h.Weight)
 	case kind == "rw" && r.IntN(3) > 0:
 		if h.Limit = dsync.Unlimited; try {
-			return dsync.NewRWMutex(w.Client, h.Key).TryAcquireRead(ctx)
+			return dsync.NewRWMutex(w.Client, h.Key, options...).TryAcquireRead(ctx)
 		}
-		return dsync.NewRWMutex(w.Client, h.Key).AcquireRead(ctx)
+		return dsync.NewRWMutex(w.Client, h.Key, options...).AcquireRead(ctx)
 	case try:
-		return dsync.NewMutex(w.Client, h.Key).TryAcquire(ctx)
+		return dsync.NewMutex(w.Client, h.Key, options...).TryAcquire(ctx)
 	}
-	return dsync.NewMutex(w.Client, h.Key).Acquire(ctx)
+	return dsync.NewMutex(w.Client, h.Key, options...).Acquire(ctx)
 }

@@ -49,6 +49,9 @@ func (o Orders) LockKeys() []string {
 	return keys
 }
 
+// HotMark is in the name of each hot key.
+const HotMark = "/hot"
+
 // HotKeys returns the keys among which the tight loops choose.
 func (o Orders) HotKeys() (keys []string) {
 	if !o.Hot {
@@ -58,8 +61,8 @@ func (o Orders) HotKeys() (keys []string) {
 	if o.LocksOnly {
 		kinds = kinds[:3]
 	}
-	for i := range 24 {
-		keys = append(keys, fmt.Sprint(kinds[i%len(kinds)], "/hot", i))
+	for i := range 96 {
+		keys = append(keys, fmt.Sprint(kinds[i%len(kinds)], HotMark, i))
 	}
 	return keys
 }
