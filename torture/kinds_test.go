@@ -26,6 +26,23 @@ type kind struct {
 	fast     bool // it makes the most leases for its share of the cores
 }
 
+// The loads of one worker under -full.
+var (
+	usualLoad = worker.Load{Hot: 8, Flood: 300}
+	fastLoad  = worker.Load{Hot: 24, Flood: 300}
+
+	// The release lets the removals of abandoned claims pile up without limit. Under a
+	// heavier load it stops working, and its claims block the others.
+	releasedLoad = worker.Load{Hot: 2}
+)
+
+func (k kind) load() worker.Load {
+	if k.fast {
+		return fastLoad
+	}
+	return usualLoad
+}
+
 // kinds start in this order. The fast ones are last, so that they can make up the
 // number of leases with the cores to themselves.
 var kinds = []kind{
@@ -86,7 +103,10 @@ func startMariaDB(t *testing.T) deployment {
 
 func startRedisCluster(t *testing.T) deployment {
 	g := testredis.StartCluster(t)
-	d, o := replicated(g), worker.Orders{Hot: *full}
+	d, o := replicated(g), worker.Orders{}
+	if *full {
+		o.Load = fastLoad
+	}
 	d.faults = append(d.faults, fault{name: "migrate a slot", inject: func(r *rand.Rand) func() {
 		g.Migrate("{"+pick(r, append(o.LockKeys(), o.HotKeys()...))+"}", func() {})
 		return func() {}

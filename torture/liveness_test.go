@@ -16,7 +16,7 @@ import (
 // keys returns those on which there must be work.
 func (r *run) keys() []string {
 	var keys []string
-	if r.orders.Hot {
+	if r.orders.Load.Heavy() {
 		keys = append(keys, worker.HotMark)
 	}
 	for i := range workers {

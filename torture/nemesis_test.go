@@ -46,7 +46,7 @@ func (r *run) clientFaults() []fault {
 			}
 		}},
 	}
-	if r.orders.Hot {
+	if r.orders.Load.Heavy() {
 		faults = append(faults, r.command("overload", "flood"))
 	}
 	if r.local {
@@ -55,7 +55,7 @@ func (r *run) clientFaults() []fault {
 	for _, command := range []string{"drop", "cut", "delay", "lose replies", "detain"} {
 		faults = append(faults, r.command("links: "+command, command))
 	}
-	if r.orders.Hot {
+	if r.orders.Load.Heavy() {
 		faults = append(faults, r.command("links: jitter", "jitter"), r.command("overload on slow links", "delay", "flood"))
 	}
 	return faults
@@ -83,7 +83,7 @@ func (r *run) torment(more func() bool) {
 			faults = []fault{r.pickNamed(*only)}
 		}
 		longest := 2 * ttl
-		if r.orders.Hot {
+		if r.orders.Load.Heavy() {
 			// A fault meets the most requests in flight if the load has had time to build up,
 			// and a short fault leaves time for more of them.
 			time.Sleep(ttl/8 + worker.UpTo(r.rand, ttl/2))

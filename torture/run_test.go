@@ -71,11 +71,14 @@ func (r *run) spawn(i int) {
 		orders.Namespace = fmt.Sprint("worker", i)
 	}
 	if i == releasedWorker && r.released != "" {
-		program = r.released
+		program, orders.Load = r.released, releasedLoad
 	}
 	text, err := json.Marshal(orders)
 	storetest.Check(r.t, err)
 	p := &process{Cmd: exec.Command(program), ended: make(chan struct{})}
+	if orders.Load.Heavy() { // or the tight loops would starve a server that is starting
+		p.Cmd = exec.Command("nice", "-n", "5", program)
+	}
 	reports, out, err := os.Pipe()
 	storetest.Check(r.t, err)
 	defer out.Close()

@@ -68,7 +68,7 @@ func (s *suite) torture(t *testing.T, k kind) {
 	t.Logf("seed %d", *seed)
 	r := newRun(t, k.start(t), true)
 	if *full && !k.gentle {
-		r.orders.Hot, r.released = true, s.released
+		r.orders.Load, r.released = k.load(), s.released
 	}
 	r.history.total = &s.leases
 	r.start()

@@ -42,7 +42,7 @@ func NewPair(t T, primary *Database, roles Roles) *Pair {
 }
 
 // Failover kills the primary, promotes the replica, and gives that a replica of its own.
-// What the primary writes in its last lag never reaches the replica.
+// Replication stalls for lag before the kill, so the last writes never reach the replica.
 func (p *Pair) Failover(lag time.Duration) {
 	old := p.Primary
 	p.Replication.Drop()

@@ -13,12 +13,6 @@ import (
 	"github.com/dsync-go/dsync"
 )
 
-// The numbers of goroutines in each worker.
-const (
-	hotLoops   = 24
-	floodLoops = 300
-)
-
 // gently returns a workload that pauses between its leases on key.
 func gently(key string) Turn {
 	return func(ctx context.Context, w *Worker, r *rand.Rand) {

@@ -28,10 +28,19 @@ type Orders struct {
 	URL, Set  string
 	Namespace string
 	Think     time.Duration // the longest pause between one goroutine's operations
-	Hot       bool          // also run tight loops on the hot keys
-	LocksOnly bool          // the store has no semaphores, rates, marks or shards
-	Broken    bool          // the backend is to grant without waiting
+	Load      Load
+	LocksOnly bool // the store has no semaphores, rates, marks or shards
+	Broken    bool // the backend is to grant without waiting
 }
+
+// A Load is the numbers of goroutines that run tight loops, beside the gentle workloads.
+type Load struct {
+	Hot   int // on the hot keys, all the time
+	Flood int // on a thousand other keys, after the command "flood"
+}
+
+// Heavy reports whether there are any.
+func (l Load) Heavy() bool { return l != Load{} }
 
 // ReadOrders reports whether this process is a worker.
 func ReadOrders() (o Orders, ok bool) {
@@ -54,7 +63,7 @@ const HotMark = "/hot"
 
 // HotKeys returns the keys among which the tight loops choose.
 func (o Orders) HotKeys() (keys []string) {
-	if !o.Hot {
+	if !o.Load.Heavy() {
 		return nil
 	}
 	kinds := []string{"mutex", "rw", "mutex", "semaphore"}

@@ -77,10 +77,7 @@ func (w *Worker) workloads() (turns []Turn) {
 	if !w.LocksOnly {
 		turns = append(turns, passGate, runOnce)
 	}
-	if w.Hot {
-		turns = append(turns, slices.Repeat([]Turn{tightly(w.HotKeys())}, hotLoops)...)
-	}
-	return turns
+	return append(turns, slices.Repeat([]Turn{tightly(w.HotKeys())}, w.Load.Hot)...)
 }
 
 func (w *Worker) obey(workloads []Turn) {
@@ -90,7 +87,7 @@ func (w *Worker) obey(workloads []Turn) {
 		"drop": w.link.Drop, "cut": w.link.Cut, "lose replies": w.link.LoseReplies, "detain": w.link.Detain,
 		"delay":  func() { w.link.Delay(TTL / 25) },
 		"jitter": func() { troubles = append(troubles, w.start(jitter)) },
-		"flood":  func() { troubles = append(troubles, w.start(slices.Repeat([]Turn{flood}, floodLoops)...)) },
+		"flood":  func() { troubles = append(troubles, w.start(slices.Repeat([]Turn{flood}, w.Load.Flood)...)) },
 		"heal": func() {
 			for _, stop := range troubles {
 				stop()
