@@ -15,6 +15,7 @@ import (
 
 	"github.com/dsync-go/dsync"
 	"github.com/dsync-go/dsync/internal/engine"
+	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
 	"github.com/dsync-go/dsync/torture/worker"
 )
@@ -45,9 +46,7 @@ func TestCheckerSeesLostWritesWithNoFence(t *testing.T) {
 	for range 3 { // a pause can come just too late
 		r.suffer(ttl*3/2, r.pauseWriter())
 		r.awaitWork(2 * ttl)
-		r.history.mu.Lock()
-		v := check(r.history, r.set.elements())
-		if r.history.mu.Unlock(); len(v.violations) > 0 {
+		if len(r.checkSoFar().violations) > 0 {
 			break
 		}
 	}
@@ -91,9 +90,7 @@ func TestCheckerSeesWorkersThatShareNothing(t *testing.T) {
 	want := []string{"two holders of gate", "two holders of job", "two holders of shard/", "rate exceeded", "run after a success of once/", "run after a success of job"}
 	var v verdict
 	for end := time.Now().Add(time.Minute); time.Now().Before(end) && !v.hasAll(want...); time.Sleep(time.Second) {
-		r.history.mu.Lock()
-		v = check(r.history, r.set.elements())
-		r.history.mu.Unlock()
+		v = r.checkSoFar()
 	}
 	for _, what := range want {
 		v.reports(t, what)
@@ -183,4 +180,27 @@ func TestHandOffsAreNotCountedAsGrants(t *testing.T) {
 	if n := h.countGrants(); n != 4 {
 		t.Errorf("%d grants, want 4", n)
 	}
+}
+
+func TestCheckerSeesThePromotionOfAnAsynchronousStandby(t *testing.T) {
+	if !*full {
+		t.Skip("needs -full")
+	}
+	r := newRun(t, paired(testpostgres.StartPair(t, "-c", "synchronous_standby_names=")), true)
+	r.orders.Load = usualLoad
+	r.start()
+	for range 10 {
+		r.suffer(ttl/4, r.pickNamed("promote"))
+		if v := r.checkSoFar(); len(v.violations) > 0 {
+			t.Log(v.violations[0])
+			return
+		}
+	}
+	t.Error("the checker reports nothing")
+}
+
+func (r *run) checkSoFar() verdict {
+	r.history.mu.Lock()
+	defer r.history.mu.Unlock()
+	return check(r.history, r.set.elements())
 }

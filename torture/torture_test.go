@@ -24,7 +24,7 @@ var (
 	duration = flag.Duration("duration", 8*time.Second, "how long to torment each deployment")
 	full     = flag.Bool("full", false, "add the heavy load, a client of the release, and the faults and deployments that are slow to set up")
 	only     = flag.String("fault", "", "use only the faults whose names contain this")
-	leases   = flag.Int64("leases", 0, "go on tormenting the fast deployments, for up to three times -duration, until all have made this many leases")
+	leases   = flag.Int64("leases", 0, "go on tormenting the fast deployments, for up to four times -duration, until all have made this many leases")
 	seed     = flag.Uint64("seed", 1, "fixes the choice of faults and operations, though not their timing")
 	think    = flag.Duration("think", 200*time.Millisecond, "the longest pause between one goroutine's operations")
 	out      = flag.String("out", "failures", "the folder for the histories of runs that fail")
@@ -75,7 +75,7 @@ func (s *suite) torture(t *testing.T, k kind) {
 	began := time.Now()
 	r.torment(func() bool {
 		spent := time.Since(began)
-		return spent < *duration || k.fast && s.leases.Load() < *leases && spent < 3**duration
+		return spent < *duration || k.fast && s.leases.Load() < *leases && spent < *duration*4
 	})
 	v := r.judge()
 	t.Log(s.results.add(k.name, r, v))

@@ -25,7 +25,7 @@ func StartPair(t testserver.T, extraArgs ...string) *testserver.Pair {
 		}, extraArgs...)...)
 	}
 	const lead = "SET GLOBAL rpl_semi_sync_master_enabled = ON"
-	primary := start(1)
+	primary, lastID := start(1), 2
 	primary.Exec(lead)
 	return testserver.NewPair(t, primary, testserver.Roles{
 		Promote: func(replica *testserver.Database) {
@@ -34,9 +34,13 @@ func StartPair(t testserver.T, extraArgs ...string) *testserver.Pair {
 		},
 		Follow: func(addr string, replica *testserver.Database) *testserver.Database {
 			if replica == nil {
-				replica = start(2)
+				replica = start(lastID)
 			} else {
+				// Some of what it has dropped did reach the new primary. It would skip
+				// those transactions if they came back with its own ID.
+				lastID++
 				replica.Start()
+				replica.Exec(fmt.Sprint("SET GLOBAL server_id = ", lastID))
 			}
 			host, port, _ := net.SplitHostPort(addr)
 			replica.Exec("SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos", fmt.Sprintf(
