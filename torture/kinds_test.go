@@ -4,6 +4,7 @@ package torture
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/dsync-go/dsync/internal/testserver"
@@ -43,21 +44,31 @@ func (k kind) load() worker.Load {
 	return usualLoad
 }
 
-// kinds start in this order. The fast ones are last, so that they can make up the
-// number of leases with the cores to themselves.
+// kinds begins with those that wait longest as they start, and use the cores least.
 var kinds = []kind{
-	{name: "kubernetes", start: startKubernetes, gentle: true},
-	{name: "redlock", start: startRedlock},
-	{name: "zookeeper", start: startZooKeeper},
-	{name: "etcd", start: func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) }},
-	{name: "sqlite", start: startSQLite},
-	{name: "postgres", start: startPostgres},
-	{name: "mariadb", start: startMariaDB},
-	{name: "postgres-standby", fullOnly: true, start: func(t *testing.T) deployment { return paired(testpostgres.StartPair(t)) }},
-	{name: "mariadb-replica", fullOnly: true, start: func(t *testing.T) deployment { return paired(testmysql.StartPair(t)) }},
 	{name: "sentinel", fast: true, start: func(t *testing.T) deployment { return replicated(testredis.StartSentinel(t)) }},
+	{name: "redlock", start: startRedlock},
 	{name: "cluster", fast: true, start: startRedisCluster},
 	{name: "redis", fast: true, fullOnly: true, start: startDurableRedis},
+	{name: "kubernetes", start: startKubernetes, gentle: true},
+	{name: "zookeeper", start: startZooKeeper},
+	{name: "mariadb", start: startMariaDB},
+	{name: "postgres", start: startPostgres},
+	{name: "mariadb-replica", fullOnly: true, start: func(t *testing.T) deployment { return paired(testmysql.StartPair(t)) }},
+	{name: "postgres-standby", fullOnly: true, start: func(t *testing.T) deployment { return paired(testpostgres.StartPair(t)) }},
+	{name: "etcd", start: func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) }},
+	{name: "sqlite", start: startSQLite},
+}
+
+// schedule returns the kinds to run, in order. Under -full the fast ones are last, so
+// that they can make up the number of leases with the cores to themselves.
+func schedule() []kind {
+	if !*full {
+		return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.fullOnly })
+	}
+	slow := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.fast })
+	fast := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return !k.fast })
+	return append(slow, fast...)
 }
 
 func startKubernetes(t *testing.T) deployment {

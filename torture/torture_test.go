@@ -40,10 +40,7 @@ func TestTorture(t *testing.T) {
 	storetest.Check(t, err)
 	slots := make(chan struct{}, parallel)
 	var running sync.WaitGroup
-	for _, k := range kinds {
-		if k.fullOnly && !*full {
-			continue
-		}
+	for _, k := range schedule() {
 		slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-slots }()
