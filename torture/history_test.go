@@ -68,9 +68,10 @@ func (h *history) record(hold Hold) {
 }
 
 // workload returns the name under which key counts for liveness. Keys that workers
-// choose among count as one, since any of them may go unchosen.
+// choose among count as one, since any of them may go unchosen. So do the shards:
+// each must have an owner only once the members settle, and these never do.
 func workload(key string) string {
-	for _, mark := range []string{worker.OncePrefix, worker.HotMark} {
+	for _, mark := range []string{worker.OncePrefix, worker.HotMark, shardPrefix} {
 		if strings.Contains(key, mark) {
 			return mark
 		}

@@ -22,11 +22,8 @@ func (r *run) keys() []string {
 	for i := range workers {
 		keys = append(keys, worker.Orders{Worker: i, LocksOnly: r.orders.LocksOnly}.LockKeys()...)
 	}
-	if !r.orders.LocksOnly {
-		keys = append(keys, worker.GateKey, worker.OncePrefix, jobKey)
-		for i := range shards {
-			keys = append(keys, shardKey(i))
-		}
+	if !r.orders.Plain {
+		keys = append(keys, worker.GateKey, worker.OncePrefix, jobKey, shardPrefix)
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys)

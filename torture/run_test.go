@@ -48,7 +48,7 @@ type process struct {
 // newRun returns a run whose workers have not been started.
 func newRun(t *testing.T, d deployment, fenced bool) *run {
 	r := &run{t: t, deployment: d, rand: rand.New(rand.NewPCG(*seed, 0)), set: startSet(t, fenced), history: newHistory()}
-	r.orders = worker.Orders{URL: d.url, Set: r.set.url, LocksOnly: d.locksOnly, Think: *think}
+	r.orders = worker.Orders{URL: d.url, Set: r.set.url, LocksOnly: d.locksOnly, Plain: d.locksOnly, Think: *think}
 	return r
 }
 

@@ -41,7 +41,7 @@ func (v verdict) reports(t *testing.T, what string) {
 func TestCheckerSeesLostWritesWithNoFence(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, single(testredis.Start(t).Server), false)
-	r.orders.LocksOnly = true
+	r.orders.Plain = true
 	r.start()
 	for range 3 { // a pause can come just too late
 		r.suffer(ttl*3/2, r.pauseWriter())
@@ -56,7 +56,7 @@ func TestCheckerSeesLostWritesWithNoFence(t *testing.T) {
 func TestCheckerSeesABrokenBackend(t *testing.T) {
 	t.Parallel()
 	r := newRun(t, single(testredis.Start(t).Server), true)
-	r.orders.Broken, r.orders.LocksOnly = true, true
+	r.orders.Broken, r.orders.Plain = true, true
 	r.start()
 	r.suffer(ttl / 2)
 	v, dir := r.judge(), t.TempDir()

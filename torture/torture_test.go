@@ -67,6 +67,9 @@ func (s *suite) torture(t *testing.T, k kind) {
 	if *full && !k.gentle {
 		r.orders.Load, r.released = k.load(), s.released
 	}
+	if !*full && !k.fast { // on busy cores, the other stores cannot keep up with more
+		r.orders.Plain = true
+	}
 	r.history.total = &s.leases
 	r.start()
 	began := time.Now()

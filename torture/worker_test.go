@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	if o.Broken {
 		connector = connectBroken
 	}
-	if o.LocksOnly {
+	if o.Plain {
 		extra = nil
 	}
 	if err := worker.Work(o, connector, extra...); err != nil {

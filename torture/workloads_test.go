@@ -16,11 +16,10 @@ import (
 // This file has the workloads for what the release does not have.
 
 const (
-	jobKey = "job"
-	shards = 5
+	jobKey      = "job"
+	shardPrefix = "shard/"
+	shards      = 5
 )
-
-func shardKey(i int) string { return fmt.Sprint("shard/", i) }
 
 type every time.Duration
 
@@ -56,7 +55,7 @@ func ownShards(ctx context.Context, w *worker.Worker, r *rand.Rand) {
 	ctx, cancel := context.WithTimeout(ctx, stay)
 	defer cancel()
 	w.Expect(dsync.NewShards(w.Client, "shards", shards).Run(ctx, func(ctx context.Context, i int, l *dsync.Lease) error {
-		h := w.NewHold(shardKey(i))
+		h := w.NewHold(fmt.Sprint(shardPrefix, i))
 		h.Grant(l)
 		w.Keep(h, l, stay, ctx.Done())
 		w.Keep(h, l, linger, nil) // the next owner must wait for this too

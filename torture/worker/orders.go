@@ -30,6 +30,7 @@ type Orders struct {
 	Think     time.Duration // the longest pause between one goroutine's operations
 	Load      Load
 	LocksOnly bool // the store has no semaphores, rates, marks or shards
+	Plain     bool // run no gate, Once, job or shards; LocksOnly needs this too
 	Broken    bool // the backend is to grant without waiting
 }
 

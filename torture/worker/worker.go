@@ -74,7 +74,7 @@ func (w *Worker) workloads() (turns []Turn) {
 	for _, key := range append(w.LockKeys(), "mutex", "rw") {
 		turns = append(turns, gently(key))
 	}
-	if !w.LocksOnly {
+	if !w.Plain {
 		turns = append(turns, passGate, runOnce)
 	}
 	return append(turns, slices.Repeat([]Turn{tightly(w.HotKeys())}, w.Load.Hot)...)
