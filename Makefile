@@ -7,7 +7,6 @@ APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 # Starts a recipe whose command uses a Kubernetes API server if there is one.
 WITH_KUBERNETES := DSYNC_KUBE_APISERVER=$$(scripts/kube-apiserver.sh) && export DSYNC_KUBE_APISERVER &&
 
-DURATION := 5m
 SEED := $(shell date +%s)
 OPERATIONS := 10000000
 
@@ -29,10 +28,15 @@ sim-planted:
 spec: packages
 	DSYNC_REQUIRE_SERVERS=1 go test ./spec -count=1 -timeout 0 -v -full
 
-# Every deployment for DURATION, two at a time. RUN=etcd picks one. On two cores,
-# run Kubernetes by itself: a starved API server fails the checks of liveness.
+# Every deployment but Kubernetes for DURATION, PARALLEL at a time, and then the
+# fast ones until there have been LEASES leases. RUN=etcd picks one, and sets no
+# such number. Kubernetes runs only with RUN=kubernetes, since it needs a core.
+torture: DURATION := 2m
+torture: PARALLEL := 4
+torture: LEASES := $(if $(RUN),0,1000000)
 torture: packages
-	$(WITH_KUBERNETES) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel 2 -run 'Torture/$(RUN)' -duration $(DURATION) -seed $(SEED)
+	$(if $(RUN),$(WITH_KUBERNETES)) DSYNC_REQUIRE_SERVERS=1 go -C torture test -v -timeout 0 -parallel $(PARALLEL) \
+		$(if $(RUN),-run 'Torture/^($(RUN))$$',-run Torture -skip 'Torture/kubernetes') -full -duration $(DURATION) -leases $(LEASES) -seed $(SEED)
 
 # Rewrites the figures in docs/performance.md. Run it on an idle machine.
 bench: packages

@@ -7,13 +7,8 @@ import (
 	"testing"
 
 	"github.com/dsync-go/dsync/internal/testserver"
-	"github.com/dsync-go/dsync/internal/testserver/testetcd"
-	"github.com/dsync-go/dsync/internal/testserver/testkubernetes"
-	"github.com/dsync-go/dsync/internal/testserver/testmysql"
-	"github.com/dsync-go/dsync/internal/testserver/testpostgres"
 	"github.com/dsync-go/dsync/internal/testserver/testredis"
-	"github.com/dsync-go/dsync/internal/testserver/testsqlite"
-	"github.com/dsync-go/dsync/internal/testserver/testzookeeper"
+	"github.com/dsync-go/dsync/torture/worker"
 )
 
 // A deployment is a running store and the ways to hurt it.
@@ -21,44 +16,8 @@ type deployment struct {
 	url       string
 	faults    []fault // beyond those of clients
 	ready     func()  // returns once it has recovered from them
-	uncounted bool
-	local     bool // there is no network
-}
-
-var deployments = map[string]func(*testing.T) deployment{
-	"etcd":      func(t *testing.T) deployment { return quorum(testetcd.StartCluster(t)) },
-	"zookeeper": func(t *testing.T) deployment { return quorum(testzookeeper.StartCluster(t)) },
-	"sentinel":  func(t *testing.T) deployment { return replicated(testredis.StartSentinel(t)) },
-	"cluster": func(t *testing.T) deployment {
-		g := testredis.StartCluster(t)
-		d := replicated(g)
-		d.faults = append(d.faults, fault{name: "migrate a slot", inject: func(r *rand.Rand) func() {
-			g.Migrate("{"+pick(r, Job{}.keys())+"}", func() {})
-			return func() {}
-		}})
-		return d
-	},
-	"redlock": func(t *testing.T) deployment {
-		s := []*testserver.Server{testredis.Start(t).Server, testredis.Start(t).Server, testredis.Start(t).Server}
-		return deployment{
-			url: "redlock://" + s[0].Addr + "," + s[1].Addr + "," + s[2].Addr, uncounted: true, ready: func() {},
-			faults: serverFaults("a server", false, func(r *rand.Rand) *testserver.Server { return pick(r, s) }),
-		}
-	},
-	"kubernetes": func(t *testing.T) deployment {
-		c := testkubernetes.Start(t)
-		d := single(c.Server)
-		d.faults = append(d.faults, fault{name: "rotate the token", inject: func(*rand.Rand) func() {
-			c.RotateToken()
-			return func() {}
-		}})
-		return d
-	},
-	"postgres": func(t *testing.T) deployment { return single(testpostgres.Start(t).Server) },
-	"mariadb":  func(t *testing.T) deployment { return single(testmysql.Start(t).Server) },
-	"sqlite": func(t *testing.T) deployment {
-		return deployment{url: testsqlite.New(t).URL, local: true, ready: func() {}}
-	},
+	locksOnly bool    // it has no semaphores, rates, marks or shards
+	local     bool    // there is no network
 }
 
 func pick[T any](r *rand.Rand, items []T) T { return items[r.IntN(len(items))] }
@@ -104,4 +63,47 @@ func replicated(g *testredis.Group) deployment {
 	}})
 	replica := func(r *rand.Rand) *testserver.Server { return pick(r, g.Replicas(pick(r, g.Primaries()))).Server }
 	return deployment{url: g.URL, ready: g.AwaitReady, faults: append(faults, serverFaults("a replica", false, replica)[0])}
+}
+
+// paired has no forgetful fault: a promoted replica must know every holder.
+func paired(p *testserver.Pair) deployment {
+	return deployment{url: p.URL, ready: func() {}, faults: []fault{
+		{name: "promote the replica", inject: func(r *rand.Rand) func() {
+			p.Failover(worker.UpTo(r, ttl/8))
+			return func() {}
+		}},
+		{name: "stall replication", inject: func(*rand.Rand) func() {
+			p.Replication.Drop()
+			return p.Replication.Heal
+		}},
+	}}
+}
+
+// withDisks adds the fault that stalls the disks of some of the servers, under -full.
+func (d deployment) withDisks(t *testing.T, servers ...*testserver.Server) deployment {
+	if !*full {
+		return d
+	}
+	var disks []*testserver.Disk
+	for _, s := range servers {
+		disks = append(disks, s.AttachDisk())
+		d.ready()
+	}
+	t.Cleanup(func() {
+		for i, disk := range disks {
+			t.Logf("disk %d held up %d flushes", i, disk.Caught())
+		}
+	})
+	d.faults = append(d.faults, fault{name: "stall disks", inject: func(r *rand.Rand) func() {
+		victims := r.Perm(len(disks))[:1+r.IntN(len(disks))]
+		for _, i := range victims {
+			disks[i].Stall()
+		}
+		return func() {
+			for _, i := range victims {
+				disks[i].Resume()
+			}
+		}
+	}})
+	return d
 }
