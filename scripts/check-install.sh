@@ -63,6 +63,6 @@ mkdir -p "$at"
 echo $version >"$at/list"
 echo "{\"Version\":\"$version\"}" >"$at/$version.info"
 git -C "$repo" show HEAD:go.mod >"$at/$version.mod"
-git -C "$repo" archive --format=zip --prefix="$module@$version/" -o "$at/$version.zip" HEAD -- . ':!bench' ':!torture'
+git -C "$repo" archive --format=zip --prefix="$module@$version/" -o "$at/$version.zip" HEAD -- . ':!bench' ':!torture' ':!docs/testdata' # these are other modules
 export GOPROXY="file://$work/proxy,$upstream"
 try $version
