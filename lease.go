@@ -26,7 +26,8 @@ func (l *Lease) Context() context.Context { return l.lease.Context() }
 
 // Err returns nil while l is held, and afterwards the reason why it ended. It
 // reads the clock itself, so it is right even just after the process was paused,
-// before any timer has fired.
+// before any timer has fired. If l is preempted and then lost, the error matches
+// both [ErrPreempted] and [ErrLost].
 func (l *Lease) Err() error { return l.lease.Err() }
 
 // Release gives l up. It takes no context, so a cancelled request still unlocks.

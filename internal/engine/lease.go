@@ -59,11 +59,14 @@ func (l *Lease) Context() context.Context {
 	return l.ctx
 }
 
-// Err returns why l has ended, or nil.
+// Err returns why l has ended, or nil. A preempted lease is still held, so it also reports a later loss.
 func (l *Lease) Err() error {
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
 	l.checkDeadline(time.Now())
+	if l.lost != nil && errors.Is(l.cause, ErrPreempted) {
+		return fmt.Errorf("%w%.0w", l.lost, l.cause)
+	}
 	return l.cause
 }
 
