@@ -22,7 +22,10 @@ func (w *world) auditClaims() (stop func()) {
 				w.afterwards(func() {
 					counts := make(map[*client]int)
 					for _, e := range queue {
-						counts[w.server.claims[e.Seq].session.client]++
+						claim := w.server.claims[e.Seq]
+						if c := claim.session.client; now-claim.arrived >= w.ttl/2 || !c.mayRequeue(key, now) {
+							counts[c]++
+						}
 					}
 					for c, n := range counts {
 						c.checkClaims(key, n, now)
@@ -35,6 +38,14 @@ func (w *world) auditClaims() (stop func()) {
 		cancel()
 		auditing.Wait()
 	}
+}
+
+// mayRequeue reports whether the client has a campaign with a priority on key. Such a call
+// leaves the queue and joins it again, so it can have a new claim while its last is being removed.
+func (c *client) mayRequeue(key string, at time.Duration) bool {
+	return slices.ContainsFunc(c.calls, func(call *call) bool {
+		return call.priority > 0 && call.began <= at && call.over >= at && slices.Contains(call.keys, key)
+	})
 }
 
 // checkClaims judges the n claims that the client had on key at that time.
