@@ -17,11 +17,11 @@ import (
 const longTrip = 300 * time.Millisecond
 
 // nearAndFar returns two claimants on one server. The second is longTrip away.
-func nearAndFar(t *testing.T) (near, far *claimant) {
+func nearAndFar(t *testing.T) (near, far *storetest.Claimant) {
 	server, link := testetcd.Start(t), faultproxy.New()
 	t.Cleanup(link.Close)
 	link.Delay(longTrip / 2)
-	return newClaimant(t, server.URL, "dsync"), newClaimant(t, "etcd://"+link.Route(server.Addr), "dsync")
+	return storetest.NewClaimant(t, server.URL, "dsync"), storetest.NewClaimant(t, "etcd://"+link.Route(server.Addr), "dsync")
 }
 
 func TestABatchReadsItsFullQueuesTogether(t *testing.T) {
@@ -30,7 +30,7 @@ func TestABatchReadsItsFullQueuesTogether(t *testing.T) {
 	near, far := nearAndFar(t)
 	ref := func(i int) backend.Ref { return backend.Ref{Key: strconv.Itoa(i), ID: uint64(i + 1)} }
 	for i := range keys {
-		near.enqueue(backend.Claim{Ref: ref(i), Weight: 1, Limit: 1}, true)
+		near.Place(backend.Claim{Ref: ref(i), Weight: 1, Limit: 1}, true)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 12*longTrip)
 	defer cancel()
@@ -51,11 +51,11 @@ func TestADistantWaiterDoesNotStartAWatchForEachBlocker(t *testing.T) {
 	near, far := nearAndFar(t)
 	var ahead []backend.Claim
 	for i := range 4 * limit {
-		ahead = append(ahead, near.join(1, limit, i < limit))
+		ahead = append(ahead, near.Join(1, limit, i < limit))
 	}
-	done := far.wait(far.join(1, limit, false))
+	done := far.Await(far.Join(1, limit, false))
 	for _, claim := range ahead {
-		near.leave(claim)
+		near.Leave(claim)
 	}
 	free := time.Now()
 	storetest.Check(t, storetest.Receive(t, "the grant", done))
@@ -67,7 +67,7 @@ func TestADistantWaiterDoesNotStartAWatchForEachBlocker(t *testing.T) {
 func TestAClaimEvictedBeforeItsQueueIsReadIsGone(t *testing.T) {
 	t.Parallel()
 	near, far := nearAndFar(t)
-	near.join(1, 1, true)
+	near.Join(1, 1, true)
 	var joining sync.WaitGroup
 	defer joining.Wait()
 	joining.Go(func() {
