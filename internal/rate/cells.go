@@ -128,6 +128,17 @@ func (c *cells) loadSettled(s *engine.Session, failures int) (reading, error) {
 	}
 }
 
+// unexplained reports whether full is a long debt, of which the last note seen cannot say
+// that it was counted at this client's rate. A round leaves the rate of such a debt unknown,
+// so that nobody converts it. Each wrong guess would multiply it by the ratio of two rates.
+func (c *cells) unexplained(full, now int64) bool {
+	r, since := c.seen, max(now, c.seen.state.Paused)
+	if r.state.Interval != 0 || full-since <= int64(c.span+longestLag) {
+		return false
+	}
+	return r.noted.Interval != c.interval || full-since > 2*(r.noted.Full-since)
+}
+
 // marks reports whether the plan starts or extends a pause, or records a reset.
 func (p plan) marks() bool { return p.after.Paused > p.before.Paused }
 

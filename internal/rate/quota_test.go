@@ -291,6 +291,24 @@ func TestLaggingNoteDoesNotMultiplyTheCount(t *testing.T) {
 	}, clocked, plain)
 }
 
+// Each round here finds no note, as if the writer before it had crashed between the two cells.
+func TestLostNotesDoNotMultiplyADebt(t *testing.T) {
+	on(t, func(w *world) {
+		slow := w.client(0).limiter("k", dsync.Rate{N: 2, Per: time.Second})
+		fast := w.client(0).limiter("k", dsync.Rate{N: 50, Per: time.Second})
+		w.is(slow.Adjust(w.ctx, 20), nil)
+		for range 3 {
+			w.dropNote("k")
+			w.is(fast.Adjust(w.ctx, 1), nil)
+			w.is(fast.Adjust(w.ctx, 1), nil)
+			w.is(slow.Adjust(w.ctx, 1), nil)
+		}
+		status, err := slow.Status(w.ctx)
+		w.is(err, nil)
+		w.between("the debt of 29 tokens", status.ResetAfter, 8*time.Second, 29*500*ms)
+	}, clocked, plain)
+}
+
 // The first two requests start at once, and the other waiters share the third.
 func TestWaiterIsNotRefusedForAnothersDeadline(t *testing.T) {
 	on(t, func(w *world) {

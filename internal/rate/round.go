@@ -132,6 +132,9 @@ func (c *cells) plan(ops []*op, lost int, now int64) plan {
 		p.after, p.outcomes[i] = p.after.Apply(o.stepAt(local), p.now)
 	}
 	c.planShare(&p, lost)
+	if p.changes() && c.unexplained(min(p.before.Full, p.after.Full), now) {
+		p.after.Interval = 0
+	}
 	if p.changes() && p.after.Full == p.before.Full {
 		p.after.Full++ // every change must fail the swaps of those who have not seen it
 	}
