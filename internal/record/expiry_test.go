@@ -171,3 +171,43 @@ func TestRenewalIsOneRoundTripWhenItsWatchIsInDoubt(t *testing.T) {
 		})
 	}
 }
+
+// The last renewal that can save a lease has time for two round trips. Here the attempt before
+// it was dropped with a write on its way, which lands between the last one's list and its write.
+func TestRenewalIsTwoRoundTripsWhenAnEarlierWriteOvertakesIt(t *testing.T) {
+	run(t, func(r *rig) {
+		r.trip = 300 * ms
+		s, l := r.session(ttl)
+		r.enqueue(s, claim("k", 1))
+		l.once("put ", unanswered)
+		_, _ = s.Renew(ctx, nil)
+
+		var puts atomic.Int64
+		l.decide(func(request string) fate {
+			if !strings.HasPrefix(request, "put ") {
+				return served
+			}
+			switch puts.Add(1) {
+			case 2:
+				return late
+			case 3:
+				time.Sleep(20 * ms)
+			}
+			return served
+		})
+		if _, err := s.Renew(ctx, nil); !errors.Is(err, errLink) {
+			r.Fatalf("the attempt that was to fail returned %v", err)
+		}
+		began := time.Now()
+		renewal, err := s.Renew(ctx, nil)
+		if took := time.Since(began); err != nil || len(renewal.Live) != 1 || took > 2*r.trip+20*ms {
+			r.Errorf("Renew took %v and returned %+v, %v", took, renewal, err)
+		}
+
+		r.trip = 0
+		r.client().hold("k")
+		if kept := time.Since(began); kept < renewal.TTL {
+			r.Errorf("the claim was kept for %v of the %v that Renew promised", kept, renewal.TTL)
+		}
+	})
+}

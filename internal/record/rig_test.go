@@ -71,6 +71,7 @@ const (
 	refused
 	hangs
 	unanswered // it takes effect, and the caller gets an error
+	late       // the caller gets an error at once, and it takes effect 10 ms later than usual
 )
 
 // A link carries the requests of one client.
@@ -108,6 +109,10 @@ func (l *link) send(ctx context.Context, request string, serve func() error) err
 	if f == hangs {
 		<-ctx.Done()
 	}
+	if f == late {
+		time.AfterFunc(l.rig.trip/2+10*ms, func() { _ = serve() })
+		return errLink
+	}
 	if f == refused || !tasks.Sleep(ctx, l.rig.trip/2) {
 		return errors.Join(errLink, ctx.Err())
 	}
@@ -130,7 +135,7 @@ func (l *link) Get(ctx context.Context, name string) (record.Record, error) {
 }
 
 func (l *link) Put(ctx context.Context, r record.Record) (record.Record, error) {
-	return l.one(ctx, "put "+r.Name, func() (record.Record, error) { return l.Store.Put(ctx, r) })
+	return l.one(ctx, "put "+r.Name, func() (record.Record, error) { return l.Store.Put(context.WithoutCancel(ctx), r) })
 }
 
 func (l *link) PutTerm(ctx context.Context, r record.Record) (record.Record, error) {

@@ -24,7 +24,7 @@ type session struct {
 	burying tasks.Limit // held while other sessions' records are read and deleted
 
 	mu      sync.Mutex // guards the rest, and what they point to
-	own     Record     // the session's record, as last written
+	own     Record     // the session's record, as last written or read
 	writes  int64      // how many times that was tried
 	renewed time.Time  // when it last succeeded
 	ended   bool       // the session is never renewed again
@@ -76,6 +76,7 @@ func (s *session) start(ctx context.Context) error {
 // write replaces the session's record, which is expected to be r.
 func (s *session) write(ctx context.Context, r Record) (Record, error) {
 	s.mu.Lock()
+	s.own = r
 	r.Data = encode(sessionData{format1, s.cfg.TTL, s.writes})
 	s.writes++
 	s.mu.Unlock()
@@ -85,15 +86,19 @@ func (s *session) write(ctx context.Context, r Record) (Record, error) {
 	if err != nil {
 		return r, err
 	}
-	s.clock.wrote(r)
+	return r, s.wrote(r)
+}
 
+// wrote notes that a write of the session's record has just landed.
+func (s *session) wrote(r Record) error {
+	s.clock.wrote(r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended { // its record is being deleted
-		return r, backend.ErrExpired
+		return backend.ErrExpired
 	}
 	s.own, s.renewed = r, time.Now()
-	return r, nil
+	return nil
 }
 
 func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
@@ -135,7 +140,7 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 
 func (s *session) renewAndWait(ctx context.Context, last Record) error {
 	began := time.Now()
-	r, err := s.rewriteOwn(ctx, last, s.store.Get)
+	r, err := s.rewriteOwn(ctx, last, func() Record { return Record{} })
 	if err != nil {
 		return err
 	}
@@ -153,14 +158,7 @@ func (s *session) renewAndList(ctx context.Context, last Record) error {
 	defer cancel()
 	listing.Go(func() { listed, listErr = s.listOwn(ctx) })
 
-	r, err := s.rewriteOwn(ctx, last, func(ctx context.Context, name string) (Record, error) {
-		if listing.Wait(); listed.Version > last.Version {
-			r := listed
-			listed = Record{} // it is good for one try
-			return r, nil
-		}
-		return s.store.Get(ctx, name)
-	})
+	r, err := s.rewriteOwn(ctx, last, func() Record { listing.Wait(); return listed })
 	if err != nil {
 		return err
 	}
@@ -169,16 +167,29 @@ func (s *session) renewAndList(ctx context.Context, last Record) error {
 	return listErr
 }
 
-// rewriteOwn writes the session's record. If that is no longer last, it asks get.
-func (s *session) rewriteOwn(ctx context.Context, last Record, get func(context.Context, string) (Record, error)) (Record, error) {
+// rewriteOwn writes the session's record, which is expected to be last. listed returns
+// the record if this renewal has already read it.
+func (s *session) rewriteOwn(ctx context.Context, last Record, listed func() Record) (Record, error) {
 	r, err := s.write(ctx, last)
-	for errors.Is(err, ErrStale) { // an earlier write landed without a reply, or the record is gone
-		if r, err = get(ctx, last.Name); err == nil && r.Version < last.Version {
-			s.end()
-			err = backend.ErrExpired
-		} else if err == nil {
-			r, err = s.write(ctx, r)
+	if !errors.Is(err, ErrStale) {
+		return r, err
+	}
+	// An earlier write has landed without a reply, or the record is gone.
+	for seen := listed(); errors.Is(err, ErrStale); last = seen {
+		if seen.Version <= last.Version {
+			switch r, err = s.store.Get(ctx, last.Name); {
+			case err != nil:
+				return r, err
+			case r.Version < last.Version:
+				s.end()
+				return r, backend.ErrExpired
+			case seen.Version == last.Version && r.Data != seen.Data:
+				// That write landed after this renewal began, so it will do as well as a new one.
+				return r, s.wrote(r)
+			}
+			seen = r
 		}
+		r, err = s.write(ctx, seen)
 	}
 	return r, err
 }

@@ -95,6 +95,7 @@ var pastFaults = []uint64{
 	9627,             // a try waited for a note that had outlived its rate
 	1000021,          // WithMaxHold replaced the outcome of a job that had returned
 	1000137, 1000199, // a replica with a slow clock took over a job early
+	2001540, // the last renewal that could save a lease lost a race with the one before it
 }
 
 func seeds() (list []uint64) {
