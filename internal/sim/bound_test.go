@@ -14,16 +14,26 @@ func (u *use) decided() time.Duration {
 	return max(u.began, u.waited-staleness-u.link.rtt/2)
 }
 
+// earliest returns the first moment at which the call's tokens can count. The tokens of a
+// share were granted before the call, and they lapse by the client's idea of the store's
+// clock. That lags by the way back of a load, and by a swap of each cell.
+func (u *use) earliest() time.Duration {
+	if u.meter.shared() {
+		return u.began - u.link.rtt*5/2
+	}
+	return u.began
+}
+
 // due is decided for the bound, which lets a waiter wake late by the time of a
 // reply and of one more look, or by any time if it has to ride out a fault.
 func (u *use) due() time.Duration {
 	if u.rough || len(u.meter.rates) > 1 || !u.link.healthy(u.began, u.waited) || u.mayMissReset() {
-		return u.began
+		return u.earliest()
 	}
 	if u.w.spends() {
 		return max(u.began, u.waited-u.link.rtt*3/2-promptly)
 	}
-	return max(u.began, u.waited-4*u.link.rtt-promptly) // a load, a swap of each cell, and a look
+	return max(u.earliest(), u.waited-4*u.link.rtt-promptly) // a load, a swap of each cell, and a look
 }
 
 // mayMissReset reports whether a Reset can have been hidden from the sleeping call: by
@@ -46,10 +56,10 @@ func (m *meter) checkBound() {
 	// First, each call may count at any time while it ran. That holds in every world.
 	// Then it must count close to when it returned, so that waiters cannot bunch up.
 	for _, counted := range []func(*use) time.Duration{
-		func(u *use) time.Duration { return u.began },
+		(*use).earliest,
 		func(u *use) time.Duration {
 			if len(u.parts) > 1 {
-				return u.began
+				return u.earliest()
 			}
 			return u.due()
 		},
@@ -113,12 +123,13 @@ func (m *meter) lateRefunds(at time.Duration) (n float64) {
 }
 
 // lateCredits returns the tokens that Adjust has given back while a waiter slept. The
-// waiter can keep its time, so the model sees those tokens spent only later.
+// waiter can keep its time, so the model sees those tokens spent only later. That counts
+// until the bucket has been full since the model refilled the waiter's tokens.
 func (m *meter) lateCredits(at time.Duration) (n float64) {
 	full := m.lastFull(at)
 	for _, gift := range m.uses {
-		if gift.action == credit && gift.began <= at && gift.settled >= full && slices.ContainsFunc(m.uses, func(u *use) bool {
-			return u.style == waits && u.admitted() && u.began < gift.began && u.waited > gift.settled
+		if gift.action == credit && gift.began <= at && slices.ContainsFunc(m.uses, func(u *use) bool {
+			return u.style == waits && u.admitted() && u.began <= gift.settled && u.waited > gift.began && u.waited+refill(u.rate, float64(u.n)) >= full
 		}) {
 			n += float64(gift.n)
 		}

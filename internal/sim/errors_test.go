@@ -70,6 +70,16 @@ func (c *call) checkUnavailable() {
 	}
 }
 
+// noteWait returns how long the call may have waited for the note of a key that has two rates.
+func (c *call) noteWait() (longest time.Duration) {
+	for _, m := range c.w.meters {
+		if len(m.rates) > 1 && slices.ContainsFunc(m.uses, func(u *use) bool { return u.call == c }) {
+			longest = max(longest, min(m.lagged(c.began, c.waited), time.Second))
+		}
+	}
+	return longest
+}
+
 // checkTiming checks that a call stopped waiting when it had to.
 func (c *call) checkTiming() {
 	perStep := answerLimit + c.link.progress()
@@ -77,7 +87,7 @@ func (c *call) checkTiming() {
 		perStep = min(perStep, 6*c.link.rtt+100*ms+c.w.pollDelay())
 	}
 	if c.rated && !c.w.spends() { // a lost race is an answer, so the call goes on
-		perStep += c.link.stepLimit()
+		perStep += c.link.stepLimit() + c.noteWait()
 	}
 	// A call hears its answer after those ahead of it in the client have heard theirs.
 	ahead := filter(c.calls, func(other *call) bool {

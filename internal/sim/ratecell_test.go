@@ -34,7 +34,7 @@ func (sp spender) Spend(ctx context.Context, steps []backend.Step) ([]backend.Ou
 			s.w.server.changeRate(step.Key, func() {
 				one, _ := inner.Spend(background, []backend.Step{step}) // it cannot fail
 				o = one[0]
-				s.w.server.steps = append(s.w.server.steps, landedStep{s.client, step, o.Taken})
+				s.w.server.steps = append(s.w.server.steps, landedStep{s.w.now(), s.client, step, o.Taken})
 			})
 			s.client.note(step.Key, "  store: %s %v, %d of %d times: full in %v", stepNames[step.Action], step.Cost, o.Taken, step.Count, time.Duration(o.Full-o.Now))
 			outcomes = append(outcomes, o)
@@ -83,6 +83,7 @@ func shiftCell(value string, by time.Duration) string {
 
 // A landedStep is a step that a store which spends has carried out.
 type landedStep struct {
+	at     time.Duration
 	client *client
 	backend.Step
 	taken int
@@ -127,6 +128,7 @@ func (m *meter) checkRefunds() {
 type storedRate struct {
 	at, full time.Duration
 	latest   time.Duration // later than full if only the note has a pause
+	lags     bool          // the note describes another state
 }
 
 // changeRate calls change, and records what the store then holds for the rate.
@@ -139,7 +141,7 @@ func (s *server) changeRate(key string, change func()) {
 		full, _ := strconv.ParseInt(strings.TrimPrefix(cell.Value, "1 "), 10, 64)
 		noted := backend.ParseNote(note.Value)
 		for _, m := range filter(w.meters, func(m *meter) bool { return m.key == key }) {
-			held := storedRate{at: w.now(), full: time.Unix(0, full).Sub(w.start)}
+			held := storedRate{at: w.now(), full: time.Unix(0, full).Sub(w.start), lags: full != 0 && noted.Full != full}
 			if held.latest = held.full; noted.Paused > noted.Written {
 				r := m.rates[0]
 				held.latest = max(held.full, time.Unix(0, noted.Paused).Sub(w.start)+refill(r, float64(r.Burst)))
@@ -192,6 +194,24 @@ func (m *meter) fell(from, to time.Duration) (fell bool) {
 	last := -never
 	m.storedIn(from, to, func(_ span, held storedRate) { fell, last = fell || held.full < last, held.full })
 	return fell
+}
+
+// lagged returns for how much of that time the note described another state than the rate's cell.
+func (m *meter) lagged(from, to time.Duration) (sum time.Duration) {
+	m.storedIn(from, to, func(during span, held storedRate) {
+		if held.lags {
+			sum += during.to - during.from
+		}
+	})
+	return sum
+}
+
+// refusedInFlight reports whether the store refused tokens to c, by a reply that was on its
+// way in that time.
+func (m *meter) refusedInFlight(c *client, from, to time.Duration) bool {
+	return slices.ContainsFunc(m.w.server.steps, func(s landedStep) bool {
+		return s.client == c && s.Key == m.key && s.Action == backend.Take && s.taken < s.Count && span{s.at, s.at + c.link.rtt/2}.overlaps(from, to)
+	})
 }
 
 // givenBack returns how far the store moved the bucket back in that time.
