@@ -16,9 +16,8 @@ test: packages
 	@scripts/test.sh
 
 # The simulation, until it has made OPERATIONS operations, or on SEEDS seeds if that is set.
-# One thread is fastest, since goroutines on a fake clock mostly wake each other.
 sim:
-	GOGC=400 go test ./internal/sim -timeout 0 -v -cpu 1 -run Simulation $(if $(SEEDS),-seeds $(SEEDS),-operations $(OPERATIONS))
+	$(if $(SEEDS),go test ./internal/sim -timeout 0 -v -cpu 1 -run Simulation -seeds $(SEEDS),scripts/sim.sh $(OPERATIONS))
 
 # Shows that the simulation catches each planted bug.
 sim-planted:

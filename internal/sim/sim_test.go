@@ -20,6 +20,8 @@ var (
 	onlyScripts = flag.Bool("scripts", false, "run only the seeds that have a job or a latch, as many as -seeds says")
 	onlyRecords = flag.Bool("records", false, "run only the seeds on a store of records, as many as -seeds says")
 	enough      = flag.Int("operations", 0, "run seeds of every kind until they have made `N` operations")
+	parts       = flag.Uint64("parts", 1, "with -operations, deal the seeds to `N` processes")
+	ownPart     = flag.Uint64("part", 0, "which of those processes this is, from 0")
 	oneSeed     = flag.Uint64("seed", 0, "replay seed `S` until it fails, at most 100 times")
 )
 
@@ -133,11 +135,14 @@ func seeds() (list []uint64) {
 	return list
 }
 
-// everyKind returns all the seeds, with the kinds interleaved. Scripts and records get a
+// everyKind returns this process's seeds, with the kinds interleaved. Scripts and records get a
 // small share, because they take several times as long for each operation.
 func everyKind() (list []uint64) {
 	const share = 16
 	for seed := uint64(1); seed < scriptSeeds; seed++ {
+		if seed/share%*parts != *ownPart {
+			continue
+		}
 		if list = append(list, seed); seed%share == 0 {
 			list = append(list, scriptSeeds+seed/share, recordSeeds+seed/share)
 		}
