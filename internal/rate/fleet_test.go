@@ -185,6 +185,32 @@ func TestCallsThatArriveTogetherShareARequest(t *testing.T) {
 	}, spends)
 }
 
+// The share is taken behind a debt of a minute, so it would not lapse for that long.
+func TestIdleClientGivesBackAShareThatIsFarAhead(t *testing.T) {
+	on(t, func(w *world) {
+		r := dsync.Rate{N: 100, Per: time.Second, Burst: 100}
+		other, l := w.client(0).limiter("k", r), w.client(40*ms).limiter("k", r)
+		w.is(other.Adjust(w.ctx, 6000), nil)
+		ctx, giveUp := context.WithCancel(w.ctx)
+		var waiting sync.WaitGroup
+		for range 2 { // a client takes a share once it has seen a rival and has to ask again
+			w.is(other.Adjust(w.ctx, 1), nil)
+			waiting.Go(func() { w.is(l.Wait(ctx), context.Canceled) })
+			time.Sleep(time.Second / 4)
+		}
+		giveUp()
+		waiting.Wait()
+
+		fullAt := func(after time.Duration) time.Time {
+			time.Sleep(after)
+			status, err := other.Status(w.ctx)
+			w.is(err, nil)
+			return time.Now().Add(status.ResetAfter)
+		}
+		w.between("what the idle client gave back", fullAt(time.Second/4).Sub(fullAt(5*time.Second)), 10*ms, time.Second)
+	}, clocked, plain)
+}
+
 func TestRefusedTenantsLeaveNothingBehind(t *testing.T) {
 	tenants := 100_000
 	if testing.Short() {

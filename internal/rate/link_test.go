@@ -294,6 +294,7 @@ func (w *world) admitted(call <-chan ending, began time.Time) time.Duration {
 
 // dropNote leaves the key's rate as the first release writes it.
 func (w *world) dropNote(key string) {
+	synctest.Wait() // a call can return before its round has written the note
 	s, err := w.store.Open(w.ctx, backend.Config{Namespace: "dsync", TTL: time.Minute})
 	w.is(err, nil)
 	defer s.Close()
