@@ -21,9 +21,12 @@ fi
 # A test binary, whose name ends in .test, lists all that the package's tests import.
 with_servers=$(go list -test -f '{{.ImportPath}} {{join .Deps " "}}' ./... |
 	awk '$1 ~ /\.test$/ && /\/internal\/testserver/ { print substr($1, 1, length($1) - 5) }')
-without_servers=$(go list ./... | grep -vxF "$with_servers")
+# These need only a core, and no test of theirs minds how long it waits for one.
+patient=$(go list ./internal/sim ./internal/record ./internal/rate ./backend/memory ./cron ./docs ./spec)
+without_servers=$(go list ./... | grep -vxF -e "$with_servers" -e "$patient")
 kubernetes=$(go list ./backend/kubernetes)
-with_servers=$(echo "$with_servers" | grep -vxF "$kubernetes")
+# A slow package is named first, or it would run alone at the end.
+with_servers="./internal/goredissuite $(echo "$with_servers" | grep -vxF "$kubernetes")"
 heavy='^TestHeavy|^TestConformance/^heavy$'
 
 # Linux shares the cores equally among sessions, and each of PostgreSQL's processes
@@ -43,10 +46,22 @@ pass() {
 	echo "== $title: $(($(date +%s) - began)) s"
 }
 
-pass "Tests with no server" . $without_servers
+pass "Short tests with no server" . $without_servers
 pass "Heavy tests" . -p 2 -parallel 2 -run "$heavy" $with_servers
+
+# The next pass leaves the cores idle for half of its time, and the patient tests use that.
+report=$(mktemp)
+scripts/spare.sh go test -race -count=1 -p 1 -timeout 30m $patient >"$report" 2>&1 &
+spare=$!
+trap 'kill -TERM -$spare 2>/dev/null || kill $spare; rm "$report"; exit 130' HUP INT TERM
 # These still come in bursts, as servers start, so each package needs a core.
 pass "Tests that mostly wait" . -p 2 -parallel 6 -skip "$heavy" $with_servers
+echo "== Long tests with no server, which ran meanwhile"
+wait $spare || status=1
+trap - HUP INT TERM
+cat "$report"
+rm "$report"
+
 # An API server needs most of a core, so its tests run with no others beside them.
 pass "Kubernetes" . -parallel 6 "$kubernetes"
 # Kubernetes is left to make torture. On busy cores its API server can take a second

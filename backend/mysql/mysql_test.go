@@ -53,9 +53,7 @@ func TestWaitersShareOneQuery(t *testing.T) {
 	if got := selects() - before; got < 1 || got > 2+int(time.Since(began)/(50*time.Millisecond)) {
 		t.Errorf("50 waiters made %d queries in %v", got, time.Since(began))
 	}
-	for i, l := range leases {
-		storetest.PassDown(t, l, waiters[i])
-	}
+	storetest.PassEach(t, leases, waiters)
 }
 
 func TestUserWithOnlyDML(t *testing.T) {

@@ -77,9 +77,7 @@ func SmallPool(t *testing.T, db *sql.DB, b backend.Backend) {
 	Keeps(t, leases[0], ttl*5/4)
 	stop()
 	churning.Wait()
-	for i, l := range leases {
-		PassDown(t, l, waiters[i])
-	}
+	PassEach(t, leases, waiters)
 }
 
 // Contenders checks that n clients, which all open at once and so may race to

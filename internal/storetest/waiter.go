@@ -72,11 +72,30 @@ func PassDown(t *testing.T, l *dsync.Lease, waiters ...*Waiter) {
 			behind.StillWaits(t)
 		}
 		Check(t, l.Release())
-		next := w.Lease(t)
-		if next.Token() <= l.Token() {
-			t.Errorf("token %d came after %d", next.Token(), l.Token())
-		}
-		l = next
+		l = w.follows(t, l)
 	}
 	Check(t, l.Release())
+}
+
+// PassEach is [PassDown] for leases on different keys, each with one waiter. It releases
+// them all first, so that waiters which poll are served by the same few polls.
+func PassEach(t *testing.T, leases []*dsync.Lease, waiters []*Waiter) {
+	t.Helper()
+	for i, l := range leases {
+		waiters[i].StillWaits(t)
+		Check(t, l.Release())
+	}
+	for i, l := range leases {
+		Check(t, waiters[i].follows(t, l).Release())
+	}
+}
+
+// follows returns the waiter's lease, and checks that its token is above that of l.
+func (w *Waiter) follows(t *testing.T, l *dsync.Lease) *dsync.Lease {
+	t.Helper()
+	next := w.Lease(t)
+	if next.Token() <= l.Token() {
+		t.Errorf("token %d came after %d", next.Token(), l.Token())
+	}
+	return next
 }
