@@ -80,7 +80,7 @@ func TestSimulation(t *testing.T) {
 		fmt.Printf("sim: %d seeds broke %s\n", broken[p], p)
 	}
 	for _, e := range slices.Sorted(maps.Keys(excepted)) {
-		fmt.Printf("sim: in %d runs, %s\n", excepted[e], e)
+		fmt.Printf("sim: a documented exception, in %d runs: %s\n", excepted[e], e)
 	}
 	if *enough > 0 {
 		fmt.Printf("sim: operations by method: %v\n", byMethod)
