@@ -26,6 +26,8 @@ type session struct {
 	mu      sync.Mutex // guards the rest, and what they point to
 	own     Record     // the session's record, as last written or read
 	writes  int64      // how many times that was tried
+	tried   time.Time  // when it was first tried on own's version
+	sent    time.Time  // the write that last succeeded was not sent before this
 	renewed time.Time  // when it last succeeded
 	ended   bool       // the session is never renewed again
 
@@ -75,29 +77,32 @@ func (s *session) start(ctx context.Context) error {
 
 // write replaces the session's record, which is expected to be r.
 func (s *session) write(ctx context.Context, r Record) (Record, error) {
+	sent := time.Now()
 	s.mu.Lock()
-	s.own = r
+	if r.Version != s.own.Version || s.tried.IsZero() {
+		s.own, s.tried = r, sent
+	}
 	r.Data = encode(sessionData{format1, s.cfg.TTL, s.writes})
 	s.writes++
 	s.mu.Unlock()
 	r.Tags = []string{s.layout.sessions, s.layout.swept, sessionTag(s.id)}
-	r.Term = Term{Holder: printable(s.cfg.Owner), Duration: wholeSeconds(s.cfg.TTL), Renewed: time.Now()}
+	r.Term = Term{Holder: printable(s.cfg.Owner), Duration: wholeSeconds(s.cfg.TTL), Renewed: sent}
 	r, err := s.store.Put(ctx, r)
 	if err != nil {
 		return r, err
 	}
-	return r, s.wrote(r)
+	return r, s.wrote(r, sent)
 }
 
 // wrote notes that a write of the session's record has just landed.
-func (s *session) wrote(r Record) error {
+func (s *session) wrote(r Record, sent time.Time) error {
 	s.clock.wrote(r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended { // its record is being deleted
 		return backend.ErrExpired
 	}
-	s.own, s.renewed = r, time.Now()
+	s.own, s.tried, s.sent, s.renewed = r, time.Time{}, sent, time.Now()
 	return nil
 }
 
@@ -106,6 +111,7 @@ func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).
 // Renew makes one write, however many claims there are. The session's watch then brings
 // that write back, and with it proof that no earlier change to a claim was missed.
 func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, error) {
+	began := time.Now()
 	if err := s.checkAlive(ctx); err != nil {
 		return backend.Renewal{}, err
 	}
@@ -127,7 +133,8 @@ func (s *session) Renew(ctx context.Context, _ []backend.Ref) (backend.Renewal, 
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	renewal := backend.Renewal{TTL: s.cfg.TTL}
+	// A store can stamp a write long before it commits it, and newcomers count from that stamp.
+	renewal := backend.Renewal{TTL: s.cfg.TTL - max(0, began.Sub(s.sent))}
 	for _, k := range s.keys {
 		for _, c := range k.queue.claims {
 			if c.Session == s.id {
@@ -183,15 +190,23 @@ func (s *session) rewriteOwn(ctx context.Context, last Record, listed func() Rec
 			case r.Version < last.Version:
 				s.end()
 				return r, backend.ErrExpired
-			case seen.Version == last.Version && r.Data != seen.Data:
-				// That write landed after this renewal began, so it will do as well as a new one.
-				return r, s.wrote(r)
+			}
+			// If that write has only just landed, and was sent lately, it saves a round trip.
+			if sent := s.firstTried(); seen.Version == last.Version && r.Data != seen.Data && time.Since(sent) < s.cfg.TTL/2 {
+				return r, s.wrote(r, sent)
 			}
 			seen = r
 		}
 		r, err = s.write(ctx, seen)
 	}
 	return r, err
+}
+
+// firstTried returns a moment before which no write on own's version was sent.
+func (s *session) firstTried() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tried
 }
 
 // checkAlive ends a session that has gone a TTL without a renewal, whether or not anyone
