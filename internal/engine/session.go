@@ -30,7 +30,7 @@ func (e *Engine) usable() bool {
 
 // keepSession is the client's one renewal loop. It takes the mutex itself.
 func (e *Engine) keepSession() {
-	retry, failing, checked := e.NewRetry(), false, false
+	failures, checked := 0, false
 	for {
 		e.mu.Lock()
 		var wait time.Duration
@@ -56,19 +56,16 @@ func (e *Engine) keepSession() {
 		began := time.Now()
 		err := e.renew(e.life)
 		if err == nil || e.life.Err() != nil {
-			retry, failing = e.NewRetry(), false
+			failures = 0
 			continue
 		}
-		if !failing {
-			failing = true
+		if failures++; failures == 1 {
 			e.log(zap.WarnLevel, "dsync: cannot renew the session; retrying", zap.Error(err))
 		}
 		if e.Hook.RenewalFailed != nil {
 			e.callback(func() { e.Hook.RenewalFailed(err) })
 		}
-		if time.Since(began) < e.longestPause(retry.pauses+1) { // a slow attempt has waited enough
-			retry.Pause(e.life)
-		}
+		tasks.Sleep(e.life, e.RetryPause(failures)-time.Since(began)) // a slow attempt has waited enough
 	}
 }
 

@@ -174,12 +174,8 @@ func (r *Retry) Pause(ctx context.Context) bool {
 
 // RetryPause returns how long to sleep after so many failures in a row.
 func (e *Engine) RetryPause(failures int) time.Duration {
-	most := e.longestPause(failures)
+	most := min(5*time.Millisecond<<min(failures-1, 7), e.TTL/20, 500*time.Millisecond)
 	return most/2 + rand.N(most/2+1)
-}
-
-func (e *Engine) longestPause(failures int) time.Duration {
-	return min(5*time.Millisecond<<min(failures-1, 7), e.TTL/20, 500*time.Millisecond)
 }
 
 // A sharedTimeout is one context for all the calls that start at about the same
