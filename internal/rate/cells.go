@@ -128,15 +128,21 @@ func (c *cells) loadSettled(s *engine.Session, failures int) (reading, error) {
 	}
 }
 
-// unexplained reports whether full is a long debt, of which the last note seen cannot say
-// that it was counted at this client's rate. A round leaves the rate of such a debt unknown,
+// unexplained reports whether full is a debt of which the last note seen cannot say that
+// it was counted at this client's rate. A round leaves the rate of such a debt unknown,
 // so that nobody converts it. Each wrong guess would multiply it by the ratio of two rates.
 func (c *cells) unexplained(full, now int64) bool {
 	r, since := c.seen, max(now, c.seen.state.Paused)
-	if r.state.Interval != 0 || full-since <= int64(c.span+longestLag) {
+	debt := time.Duration(full - since)
+	switch {
+	case r.state.Interval != 0:
+		return false
+	case r.noted.Full != 0 && r.noted.Interval == 0: // whether it is long depends on the rate
+		return debt > longestLag
+	case debt <= c.span+longestLag:
 		return false
 	}
-	return r.noted.Interval != c.interval || full-since > 2*(r.noted.Full-since)
+	return r.noted.Interval != c.interval || !c.otherRate.IsZero() && debt > 2*time.Duration(r.noted.Full-since)
 }
 
 // marks reports whether the plan starts or extends a pause, or records a reset.
