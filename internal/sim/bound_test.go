@@ -122,19 +122,25 @@ func (m *meter) lateRefunds(at time.Duration) (n float64) {
 	return n
 }
 
-// lateCredits returns the tokens that Adjust has given back while a waiter slept. The
-// waiter can keep its time, so the model sees those tokens spent only later. That counts
-// until the bucket has been full since the model refilled the waiter's tokens.
-func (m *meter) lateCredits(at time.Duration) (n float64) {
+// lateCredits returns the tokens that Adjust has given back while waiters slept, up to the
+// tokens of those waiters. They can keep their times, so the model sees their tokens spent only
+// later. That counts until the bucket has been full since the model refilled them.
+func (m *meter) lateCredits(at time.Duration) float64 {
 	full := m.lastFull(at)
-	for _, gift := range m.uses {
-		if gift.action == credit && gift.began <= at && slices.ContainsFunc(m.uses, func(u *use) bool {
-			return u.style == waits && u.admitted() && u.began <= gift.settled && u.waited > gift.began && u.waited+refill(u.rate, float64(u.n)) >= full
-		}) {
-			n += float64(gift.n)
+	sleptThrough := func(u, gift *use) bool {
+		return gift.action == credit && gift.began <= at && u.style == waits && u.admitted() &&
+			u.began <= gift.settled && u.waited > gift.began && u.waited+refill(u.rate, float64(u.n)) >= full
+	}
+	var given, kept int
+	for _, u := range m.uses {
+		if slices.ContainsFunc(m.uses, func(waiter *use) bool { return sleptThrough(waiter, u) }) {
+			given += u.n
+		}
+		if slices.ContainsFunc(m.uses, func(gift *use) bool { return sleptThrough(u, gift) }) {
+			kept += u.n
 		}
 	}
-	return n
+	return float64(min(given, kept))
 }
 
 // checkPauses checks that nobody was admitted during a pause, and that the bucket

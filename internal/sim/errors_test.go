@@ -70,11 +70,11 @@ func (c *call) checkUnavailable() {
 	}
 }
 
-// noteWait returns how long the call may have waited for the note of a key that has two rates.
-func (c *call) noteWait() (longest time.Duration) {
+// noteWait returns how long so many rounds may have waited for the note of a key that has two rates.
+func (c *call) noteWait(rounds int) (longest time.Duration) {
 	for _, m := range c.w.meters {
 		if len(m.rates) > 1 && slices.ContainsFunc(m.uses, func(u *use) bool { return u.call == c }) {
-			longest = max(longest, min(m.lagged(c.began, c.waited), time.Second))
+			longest = max(longest, min(m.lagged(c.began, c.waited), time.Duration(rounds)*time.Second))
 		}
 	}
 	return longest
@@ -87,13 +87,17 @@ func (c *call) checkTiming() {
 		perStep = min(perStep, 6*c.link.rtt+100*ms+c.w.pollDelay())
 	}
 	if c.rated && !c.w.spends() { // a lost race is an answer, so the call goes on
-		perStep += c.link.stepLimit() + c.noteWait()
+		perStep += c.link.stepLimit()
 	}
 	// A call hears its answer after those ahead of it in the client have heard theirs.
 	ahead := filter(c.calls, func(other *call) bool {
 		return other.began < c.began && other.waited > c.began && slices.Contains(other.keys, c.key())
 	})
-	overrun := time.Duration(1+c.steps+len(ahead)) * perStep
+	steps := 1 + c.steps + len(ahead)
+	overrun := time.Duration(steps) * perStep
+	if !c.w.spends() {
+		overrun += c.noteWait(steps)
+	}
 	// On a bad link a claim can lapse before its answer comes. The time starts again with that answer.
 	if !c.link.healthy(c.began, c.waited) {
 		answers := filter(c.link.enqueueAnswers[c.key()], func(at time.Duration) bool { return at > c.began && at < c.waited })

@@ -206,11 +206,19 @@ func (m *meter) lagged(from, to time.Duration) (sum time.Duration) {
 	return sum
 }
 
-// refusedInFlight reports whether the store refused tokens to c, by a reply that was on its
-// way in that time.
-func (m *meter) refusedInFlight(c *client, from, to time.Duration) bool {
-	return slices.ContainsFunc(m.w.server.steps, func(s landedStep) bool {
-		return s.client == c && s.Key == m.key && s.Action == backend.Take && s.taken < s.Count && span{s.at, s.at + c.link.rtt/2}.overlaps(from, to)
+// passedInFlight reports whether the store refused earlier's tokens, and gave u its own by a
+// request that was sent before the client had that refusal.
+func (u *use) passedInFlight(earlier *use) bool {
+	takes := func(of *use) []landedStep {
+		return filter(u.w.server.steps, func(s landedStep) bool {
+			return s.client == of.client && s.Key == of.meter.key && s.Action == backend.Take && s.Cost == time.Duration(of.n)*s.Interval &&
+				s.at >= of.began && s.at <= of.waited
+		})
+	}
+	return slices.ContainsFunc(takes(earlier), func(refused landedStep) bool {
+		return refused.taken < refused.Count && slices.ContainsFunc(takes(u), func(s landedStep) bool {
+			return s.taken > 0 && s.at >= refused.at && s.at <= refused.at+u.link.rtt*11/10
+		})
 	})
 }
 

@@ -94,6 +94,7 @@ var pastFaults = []uint64{
 	1721, 3809, // Shards.Run outlived a Shutdown that came while it rejoined its group
 	3244,             // calls of SetValue that had given up kept a later one from being stored
 	3460,             // a claim whose removal had failed for two TTLs was left to expire
+	3975,             // two rates multiplied a debt by their ratio, again and again
 	9627,             // a try waited for a note that had outlived its rate
 	1000021,          // WithMaxHold replaced the outcome of a job that had returned
 	1000137, 1000199, // a replica with a slow clock took over a job early

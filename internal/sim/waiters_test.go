@@ -41,8 +41,8 @@ func (u *use) checkOrder(earlier *use) {
 		m.w.exceptions[tookAgain] = true
 	case u.link.rtt > staleness && earlier.waited-u.waited <= refill(u.rate, float64(earlier.n))+u.link.rtt/10:
 		m.w.exceptions[crossed] = true // their tokens are neighbours, and both requests were on their way at once
-	case m.refusedInFlight(u.client, u.began, u.waited-u.link.rtt/2):
-		m.w.exceptions[crossed] = true // u was sent before the client knew that the earlier one has to ask again
+	case u.passedInFlight(earlier):
+		m.w.exceptions[crossed] = true
 	default:
 		u.fail(rateOrder, "was admitted %v before %v", earlier.waited-u.waited, earlier.call)
 	}
