@@ -27,7 +27,7 @@ func TestTimeInTheClientsQueueIsNotAnOutage(t *testing.T) {
 func TestFirstCallOfADistantClientIsAnswered(t *testing.T) {
 	on(t, func(w *world) {
 		w.is(w.client(0).limiter("k", hourly(5)).TryWait(w.ctx), nil)
-		w.dropNote("k")
+		w.dropNote()
 		c := w.client(300 * ms)
 		c.noteLoad, c.noteSwap = 400*ms, 400*ms
 		w.is(c.limiter("k", hourly(5)).TryWait(w.ctx), nil)

@@ -292,8 +292,9 @@ func (w *world) admitted(call <-chan ending, began time.Time) time.Duration {
 	return e.at.Sub(began)
 }
 
-// dropNote leaves the key's rate as the first release writes it.
-func (w *world) dropNote(key string) {
+// dropNote leaves the rate of the key "k" as the first release writes it.
+func (w *world) dropNote() {
+	const key = "k"
 	synctest.Wait() // a call can return before its round has written the note
 	s, err := w.store.Open(w.ctx, backend.Config{Namespace: "dsync", TTL: time.Minute})
 	w.is(err, nil)

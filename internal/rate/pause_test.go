@@ -70,7 +70,7 @@ func TestPauseStopsACallWhoseNoteIsSlow(t *testing.T) {
 		slow := w.client(10 * ms)
 		l := w.client(0).limiter("k", hourly(10))
 		w.is(l.TryWait(w.ctx), nil)
-		w.dropNote("k") // so that the slow client swaps the note afterwards, and waits for that
+		w.dropNote() // so that the slow client swaps the note afterwards, and waits for that
 		slow.noteSwap = time.Second
 		call := start(func() error { return slow.limiter("k", hourly(10)).TryWait(w.ctx) })
 		time.Sleep(100 * ms)

@@ -298,7 +298,7 @@ func TestLostNotesDoNotMultiplyADebt(t *testing.T) {
 		fast := w.client(0).limiter("k", dsync.Rate{N: 50, Per: time.Second})
 		w.is(slow.Adjust(w.ctx, 20), nil)
 		for range 3 {
-			w.dropNote("k")
+			w.dropNote()
 			w.is(fast.Adjust(w.ctx, 1), nil)
 			w.is(fast.Adjust(w.ctx, 1), nil)
 			w.is(slow.Adjust(w.ctx, 1), nil)

@@ -17,7 +17,7 @@ func TestDebtOfUnknownRateEndsAtTheSameTimeForBothRates(t *testing.T) {
 	on(t, func(w *world) {
 		fast, slow := w.client(0).limiter("k", tenASecond), w.client(0).limiter("k", oneAMinute)
 		w.is(w.client(0).limiter("k", tenASecond).Adjust(w.ctx, 300), nil)
-		w.dropNote("k")
+		w.dropNote()
 		w.is(fast.Adjust(w.ctx, 1), nil)
 		time.Sleep(time.Second)
 		_ = slow.TryWait(w.ctx)

@@ -191,6 +191,9 @@ func (u *use) takes() int {
 			n += len(u.parts)
 		}
 	}
+	if u.weight > 0 {
+		n += len(u.parts) * u.w.server.evictions(u.client, u.key(), u.began, u.waited)
+	}
 	if u.w.crowd && !u.link.healthy(u.began, u.waited) {
 		n += len(u.parts)
 	}

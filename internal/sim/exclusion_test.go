@@ -24,7 +24,7 @@ func (h *holding) evicted() time.Duration {
 	if claim := h.w.server.claims[seqOf(h.token)]; claim != nil {
 		return claim.evicted
 	}
-	if h.w.server.evictedFrom(h.client, h.key, h.began-h.w.ttl, h.released) {
+	if h.w.server.evictions(h.client, h.key, h.began-h.w.ttl, h.released) > 0 {
 		return h.began
 	}
 	return never

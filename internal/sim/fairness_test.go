@@ -51,7 +51,7 @@ func (c *call) checkOvertaking(earlier *call) {
 	if earlier.style == waits && earlier.maxWait > 0 && conflict(c, earlier) && c.began > earlier.link.connected(earlier.began)+2*earlier.link.rtt &&
 		earlier.waited > c.waited+2*earlier.link.rtt && earlier.link.healthy(earlier.began-ttl, earlier.waited) &&
 		earlier.alone(earlier.began-2*earlier.link.rtt, c.waited) && c.alone(c.began, c.waited) &&
-		!c.w.server.evictedFrom(earlier.client, c.key(), earlier.began, c.waited) {
+		c.w.server.evictions(earlier.client, c.key(), earlier.began, c.waited) == 0 {
 		c.fail(fair, c.waited, "overtook %v, which reached the store first", earlier)
 	}
 }

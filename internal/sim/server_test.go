@@ -147,12 +147,12 @@ func (s *server) evicted(seq int64) {
 	}
 }
 
-// evictedFrom reports whether any of a client's claims on key was evicted in that time.
-func (s *server) evictedFrom(c *client, key string, from, to time.Duration) bool {
+// evictions counts a client's claims on key that were evicted in that time.
+func (s *server) evictions(c *client, key string, from, to time.Duration) (n int) {
 	for _, claim := range s.claims {
 		if claim.evicted >= from && claim.evicted <= to && claim.session.client == c && claim.Key == key {
-			return true
+			n++
 		}
 	}
-	return false
+	return n
 }
