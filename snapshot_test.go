@@ -140,6 +140,22 @@ func TestSnapshot(t *testing.T) {
 		shows(t, c, "held mutex k 0s token")
 	})
 
+	bubble(t, "has a TryLock that gives back a lease which it cannot use", func(t *testing.T) {
+		p := newTap(memory.New())
+		c := connect(t, p)
+		m := dsync.NewMutex(c, "k")
+		m.Lock()
+		defer m.Unlock()
+		is(t, c.Evict(t.Context(), "k", c.Snapshot().Held[0].Token), nil)
+		time.Sleep(time.Minute)
+		p.set(slowly("Remove", time.Second/2))
+		go m.TryLock()
+		time.Sleep(time.Second / 4)
+		shows(t, c, "mutex k 250ms")
+		time.Sleep(time.Second)
+		shows(t, c)
+	})
+
 	bubble(t, "has calls that wait for the store", func(t *testing.T) {
 		p := newTap(memory.New())
 		c := connect(t, p)

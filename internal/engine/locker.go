@@ -82,7 +82,7 @@ func (k *Locker) enter(l *Lease, s Shape) bool {
 	}
 	k.mu.Unlock()
 	if !entered {
-		_ = l.Release() // it protected nothing
+		l.decline()
 	}
 	return entered
 }

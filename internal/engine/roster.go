@@ -130,6 +130,23 @@ func (e *Engine) ListWait(r Request) (done func()) {
 	}
 }
 
+// decline releases l, which its caller has not got. The caller stays listed as
+// waiting until the store has answered. It takes the mutex itself.
+func (l *Lease) decline() {
+	e := l.engine
+	e.mu.Lock()
+	n := Entry{primitive: l.primitive, key: l.key, label: l.label, shared: l.shared, since: l.since}
+	l.Unlist()
+	e.roster.Add(&n)
+	e.mu.Unlock()
+
+	_ = l.Release() // it protected nothing
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	n.Unlist()
+}
+
 // Contact returns when the last successful renewal was sent, and the slowest
 // recent round trip. Each is zero before the first.
 func (e *Engine) Contact() (renewed time.Time, roundTrip time.Duration) {

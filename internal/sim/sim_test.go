@@ -96,6 +96,7 @@ var pastFaults = []uint64{
 	3460,             // a claim whose removal had failed for two TTLs was left to expire
 	3975,             // two rates multiplied a debt by their ratio, again and again
 	9627,             // a try waited for a note that had outlived its rate
+	17090,            // a TryLock that was giving back its lease was in no snapshot
 	1000021,          // WithMaxHold replaced the outcome of a job that had returned
 	1000137, 1000199, // a replica with a slow clock took over a job early
 	2001540, // the last renewal that could save a lease lost a race with the one before it
