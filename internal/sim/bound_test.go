@@ -143,6 +143,17 @@ func (m *meter) lateCredits(at time.Duration) float64 {
 	return float64(min(given, kept))
 }
 
+// refundsAfterReset returns the tokens of waiters that began before a Reset, which the pause p
+// followed, and that can have given them back after p. A bucket remembers only the pause.
+func (m *meter) refundsAfterReset(p *use) (n float64) {
+	for _, u := range m.uses {
+		if u.style == waits && u.mayGiveBack() && u.settled >= p.began && m.did(u.began, p.ended, reset) {
+			n += float64(u.n)
+		}
+	}
+	return n
+}
+
 // checkPauses checks that nobody was admitted during a pause, and that the bucket
 // was empty after it.
 func (m *meter) checkPauses() {
@@ -171,6 +182,8 @@ func (m *meter) checkPauses() {
 			case float64(spent) <= refilled+rounding || m.did(first, u.waited, credit):
 			case first < p.began && float64(spent) <= refilled+tokens(greatest, m.givenBack(first, p.ended))+rounding:
 				m.w.exceptions[sharedMoment] = true
+			case float64(spent) <= refilled+m.refundsAfterReset(p)+rounding:
+				m.w.exceptions[hiddenReset] = true
 			default:
 				u.miscounted(pausing, "makes %d tokens since the end of %v, when only %.3f had refilled", spent, p.call, refilled)
 				return

@@ -194,7 +194,11 @@ func (l ledger) enterQueue(key string, claims []shelvedClaim, version int64) {
 	for _, old := range before {
 		var evicted bool
 		s.locked(func() { evicted = slices.Contains(s.evictors[old.Seq], l.by) })
-		switch i := slices.Index(seqs, old.Seq); {
+		i := slices.Index(seqs, old.Seq)
+		if i < 0 && l.by != nil {
+			s.server.leftByWriteOf(l.by.client, old.Seq)
+		}
+		switch {
 		case i >= 0 && string(claims[i].Value) != string(old.Value):
 			s.server.edited(old.Seq, string(claims[i].Value))
 		case i >= 0:

@@ -174,6 +174,7 @@ const (
 	tookAgain    exception = "a waiter on a slow link was late, and took new tokens"
 	lateCredit   exception = "tokens that Adjust gave back were spent beside those of a sleeping waiter"
 	sharedMoment exception = "waiters kept tokens through a pause that had been given back before it"
+	hiddenReset  exception = "a waiter gave back tokens that a reset had returned, because a pause hid the reset"
 	heldPart     exception = "calls bunched, because they held one part while they waited for another"
 )
 

@@ -43,6 +43,7 @@ type storedClaim struct {
 	backend.Ref
 	session                   *session
 	arrived, evicted, removed time.Duration
+	leftByOwnWrite            bool          // its own client wrote the record that it is missing from
 	values                    []storedValue // in order, starting with the one that it arrived with
 }
 
@@ -106,7 +107,7 @@ func (s *server) queueTime(l *link) (wait time.Duration) {
 func (s *server) enqueued(by *session, r backend.Ref, value string) {
 	s.w.locked(func() {
 		if s.claims[r.Seq] == nil {
-			s.claims[r.Seq] = &storedClaim{r, by, s.w.now(), never, never, []storedValue{{value, s.w.now()}}}
+			s.claims[r.Seq] = &storedClaim{r, by, s.w.now(), never, never, false, []storedValue{{value, s.w.now()}}}
 		}
 	})
 }
@@ -127,6 +128,14 @@ func (s *server) removed(seq int64) {
 	s.w.locked(func() {
 		if claim := s.claims[seq]; claim != nil {
 			claim.removed = min(claim.removed, s.w.now())
+		}
+	})
+}
+
+func (s *server) leftByWriteOf(c *client, seq int64) {
+	s.w.locked(func() {
+		if claim := s.claims[seq]; claim != nil {
+			claim.leftByOwnWrite = claim.session.client == c
 		}
 	})
 }

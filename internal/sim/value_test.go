@@ -45,7 +45,7 @@ func (h *holding) checkEdit(e edit) {
 		wrong = fmt.Sprint("it took ", e.to-e.from)
 	case r.ok():
 		// The actor's values sort in the order in which it sets them.
-		if !claim.had(e.value, e.to, e.to) && !h.evictedWith(e, claim) {
+		if !claim.had(e.value, e.to, e.to) && !claim.leftWith(e) {
 			wrong = "the claim with its token did not have that value"
 		} else if slices.ContainsFunc(claim.values, func(v storedValue) bool { return v.since > e.to && v.text < e.value }) {
 			wrong = "an earlier value came back"
@@ -63,12 +63,11 @@ func (h *holding) checkEdit(e edit) {
 	}
 }
 
-// evictedWith reports whether one write can have held both e and then an Evict by the
-// same client. The store then never shows the value.
-func (h *holding) evictedWith(e edit, claim *storedClaim) bool {
-	return h.w.store == recordStore && claim.evicted >= e.from && claim.evicted <= e.to && slices.ContainsFunc(h.calls, func(c *call) bool {
-		return c.method.name == "Evict" && c.key() == h.key && c.began <= e.to && c.ended >= e.from
-	})
+// leftWith reports whether one write of a record can have held both e and then the claim's
+// removal. The store then never shows the value.
+func (c *storedClaim) leftWith(e edit) bool {
+	left := min(c.evicted, c.removed)
+	return c.leftByOwnWrite && left >= e.from && left <= e.to
 }
 
 // editReleased checks that SetValue brings no claim back.
