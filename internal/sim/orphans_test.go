@@ -40,11 +40,13 @@ func (w *world) auditClaims() (stop func()) {
 	}
 }
 
-// mayRequeue reports whether the client has a campaign with a priority on key. Such a call
-// leaves the queue and joins it again, so it can have a new claim while its last is being removed.
+// mayRequeue reports whether the client has a campaign with a priority on key, or a worker that may
+// want the shard with that key. Such a call can leave the queue and join it again, so it can have a
+// new claim while its last is being removed.
 func (c *client) mayRequeue(key string, at time.Duration) bool {
 	return slices.ContainsFunc(c.calls, func(call *call) bool {
-		return call.priority > 0 && call.began <= at && call.over >= at && slices.Contains(call.keys, key)
+		return call.began <= at && call.over >= at &&
+			(call.priority > 0 && slices.Contains(call.keys, key) || call.style == serves && strings.HasPrefix(key, "dsync.shards/"))
 	})
 }
 
