@@ -122,6 +122,11 @@ func (e *Engine) ListWait(r Request) (done func()) {
 	n := r.Entry()
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	return e.list(n)
+}
+
+// list adds n to the roster until done is called. done takes the mutex itself.
+func (e *Engine) list(n Entry) (done func()) {
 	e.roster.Add(&n)
 	return func() {
 		e.mu.Lock()
@@ -135,16 +140,11 @@ func (e *Engine) ListWait(r Request) (done func()) {
 func (l *Lease) decline() {
 	e := l.engine
 	e.mu.Lock()
-	n := Entry{primitive: l.primitive, key: l.key, label: l.label, shared: l.shared, since: l.since}
 	l.Unlist()
-	e.roster.Add(&n)
+	done := e.list(Entry{primitive: l.primitive, key: l.key, label: l.label, shared: l.shared, since: l.since})
 	e.mu.Unlock()
-
+	defer done()
 	_ = l.Release() // it protected nothing
-
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	n.Unlist()
 }
 
 // Contact returns when the last successful renewal was sent, and the slowest
