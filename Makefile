@@ -17,7 +17,7 @@ test: packages
 
 # The simulation, until it has made OPERATIONS operations, or on SEEDS seeds if that is set.
 sim:
-	$(if $(SEEDS),go test ./internal/sim -timeout 0 -v -cpu 1 -run Simulation -seeds $(SEEDS),scripts/sim.sh $(OPERATIONS))
+	$(if $(SEEDS),GOGC=400 go test ./internal/sim -timeout 0 -v -cpu 1 -run Simulation -seeds $(SEEDS),scripts/sim.sh $(OPERATIONS))
 
 # Shows that the simulation catches each planted bug.
 sim-planted:
